@@ -1,0 +1,1 @@
+"""Reading GPU code and library needs out of ELF files, by header."""

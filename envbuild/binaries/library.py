@@ -1,0 +1,38 @@
+"""One ELF file, reduced to what is judged."""
+
+import os
+from typing import NamedTuple
+
+from envbuild.binaries.elf import Links, Source, read_elf, read_links
+from envbuild.binaries.fatbin import GpuCode, read_gpu_code
+
+
+class Library(NamedTuple):
+    cpu: str
+    links: Links
+    code: GpuCode
+
+
+class FileSource(NamedTuple):
+    descriptor: int
+    size: int
+
+    def read(self, offset: int, length: int) -> bytes:
+        return os.pread(self.descriptor, length, offset)
+
+
+class BytesSource(NamedTuple):
+    data: bytes
+
+    @property
+    def size(self) -> int:
+        return len(self.data)
+
+    def read(self, offset: int, length: int) -> bytes:
+        return self.data[offset : offset + length]
+
+
+def read_library(source: Source) -> Library | None:
+    """None if this is no ELF file of a kind that CUDA loads. Raises `Corrupt`."""
+    elf = read_elf(source)
+    return elf and Library(elf.cpu, read_links(source, elf), read_gpu_code(source, elf))

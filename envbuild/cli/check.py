@@ -1,0 +1,44 @@
+from typing import Any
+
+import click
+
+from envbuild.cli import options
+from envbuild.cli.output import finish
+from envbuild.decide.request import Request
+from envbuild.reports.plan import plan_text
+from envbuild.workflows.check import check_request
+from envbuild.world.resources import load_matrix
+
+
+@click.command("check")
+@options.stack
+@click.option(
+    "--os",
+    type=click.Choice(["linux", "windows"], case_sensitive=False),
+    default="linux",
+    help="The target's system.",
+)
+@options.json
+def command(framework: tuple[str, ...], os: str, json: bool, **given: Any) -> int:
+    """Say whether one combination runs, and what does if not.
+
+    It needs no network. What you leave out is taken to be what a plain pip install gives, on a driver
+    that is new enough.
+
+    \b
+    Examples:
+      envbuild check --gpu a100 --framework torch==1.12.1
+      envbuild check --gpu 3090 --framework tf==2.2 --cuda 10.1 --driver 455.23.04
+      envbuild check --gpu gtx1080 --framework torch --os windows
+    """
+    outcome = check_request(Request(framework=" ; ".join(framework), **given), os, load_matrix())
+    plan = outcome.plan and outcome.plan.as_json()
+    alternatives = [choice._asdict() for choice in outcome.alternatives]
+    return finish(
+        outcome.findings,
+        plan_text(plan) if plan else "",
+        json,
+        "it runs.",
+        plan=plan,
+        alternatives=alternatives,
+    )

@@ -1,0 +1,168 @@
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from envbuild.cli import options
+from envbuild.cli.output import finish, progress, say
+from envbuild.core.errors import BadInput
+from envbuild.core.findings import OK, WARN, Finding, ranked, verdict
+from envbuild.decide.request import Request
+from envbuild.reports.plan import plan_text
+from envbuild.workflows.folders import config_for, find_drift, make_folder
+from envbuild.workflows.make import Made, Options
+from envbuild.workflows.reading import to_folder
+from envbuild.world.resources import load_matrix
+
+
+@click.command("make")
+@options.stack
+@click.option(
+    "-r",
+    "--requirement",
+    "requirements",
+    multiple=True,
+    metavar="FILE",
+    help="requirements.txt, pyproject.toml or environment.yml. Repeatable.",
+)
+@click.option("--extra", multiple=True, metavar="NAME", help="An extra of the pyproject.toml. Repeatable.")
+@click.option(
+    "--group", multiple=True, metavar="NAME", help="A dependency group of the pyproject.toml. Repeatable."
+)
+@click.option(
+    "--as-of", default="", metavar="DATE", help="Resolve the default index's packages as on that day."
+)
+@click.option(
+    "--base-image", default="", metavar="REF", help="Another base, which must have the planned Python."
+)
+@click.option("--framework-index", default="", metavar="URL", help="A mirror of PyTorch's own index.")
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    default="gpu-env",
+    show_default=True,
+    help="The environment folder.",
+)
+@click.option(
+    "--locked", is_flag=True, help="Write nothing, and fail if the folder is out of date. Needs no network."
+)
+@click.option(
+    "--upgrade",
+    is_flag=False,
+    flag_value="",
+    multiple=True,
+    metavar="[NAME]",
+    help="Move every pin forward, or the named one. Repeatable.",
+)
+@click.option(
+    "--force", is_flag=True, help="Overwrite files that envbuild did not write, or that were edited."
+)
+@click.option(
+    "--ci", type=click.Choice(["github", "gitlab"]), help="Also write a pipeline into the repository."
+)
+@click.option("--build", is_flag=True, help="Go on to build the image.")
+@click.option("--smoke", is_flag=True, help="Go on to build the image and run the smoke suite.")
+@options.engine
+@options.json
+def command(
+    out: Path,
+    locked: bool,
+    upgrade: tuple[str, ...],
+    force: bool,
+    ci: str | None,
+    build: bool,
+    smoke: bool,
+    engine: str,
+    json: bool,
+    **given: Any,
+) -> int:
+    """Choose a stack that runs on the GPU, lock it, and write a folder.
+
+    With no option but --out, it applies that folder's envbuild.toml. Existing pins stay until --upgrade.
+
+    \b
+    Examples:
+      envbuild make --gpu a100 --framework torch
+      envbuild make --gpu v100 --driver 535 -r requirements.txt --smoke
+      envbuild make --gpu t4 -r environment.yml --as-of 2022-12-31
+    """
+    if locked and (upgrade or ci):
+        raise BadInput(
+            "--locked writes nothing, so it cannot go with --upgrade or --ci.", "Drop one of them."
+        )
+    paths = tuple(to_folder(out, path) for path in given["requirements"])
+    config = config_for(
+        Request(**given | {"framework": " ; ".join(given["framework"]), "requirements": paths}), out, force
+    )
+    fields: dict[str, Any] = {"folder": str(out), "plan": None}
+    if locked:
+        findings, text = find_drift(config, out), ""
+    else:
+        names = tuple(name for listed in upgrade for name in listed.split(",") if name)
+        made = make_folder(
+            config, out, load_matrix(), Options("" in upgrade, names, force, progress=progress)
+        )
+        findings = ranked(_named(name, finding) for name, one in made.items() for finding in one.findings)
+        text = "\n\n".join(_text(one, out / name) for name, one in made.items() if one.plan)
+        fields |= (
+            _fields(made[""])
+            if "" in made
+            else {"environments": {name: _fields(one) for name, one in made.items()}}
+        )
+    if ci and verdict(findings) in (OK, WARN):
+        from envbuild.workflows.ci import write_pipeline
+
+        fields["pipeline"] = write_pipeline(ci, out, force)
+        text += f"\nPipeline   {fields['pipeline']}"
+    if (build or smoke) and verdict(findings) in (OK, WARN):
+        say(text + "\n", err=json)
+        findings, text = _go_on(findings, out, engine, smoke, fields)
+    done = "the folder is up to date." if locked else f"next, run `envbuild build {shlex.quote(str(out))}`."
+    return finish(findings, text, json, "done." if build or smoke else done, **fields)
+
+
+def _named(name: str, finding: Finding) -> Finding:
+    return finding._replace(message=f"{name}: {finding.message}") if name else finding
+
+
+def _fields(made: Made) -> dict[str, Any]:
+    alternatives = [choice._asdict() for choice in made.alternatives]
+    return {
+        "plan": made.plan,
+        "alternatives": alternatives,
+        "image": made.image or None,
+        "base": made.base or None,
+        "moved": made.moved,
+    }
+
+
+def _text(made: Made, folder: Path) -> str:
+    assert made.plan
+    moved = [
+        ("Moved", f"{change['name']} {change['from'] or '(new)'} -> {change['to'] or '(removed)'}")
+        for change in made.moved
+    ]
+    rows = [("Base", made.base), *moved, ("Wrote", f"{folder}, for the image {made.image}")]
+    return plan_text(made.plan, rows, "; if the target's is older, add --driver VERSION")
+
+
+def _go_on(
+    findings: list[Finding], out: Path, engine: str, smoke: bool, fields: dict[str, Any]
+) -> tuple[list[Finding], str]:
+    from envbuild.cli.build import build_folder
+    from envbuild.cli.smoke import smoke_folder
+    from envbuild.core.errors import EnvbuildError
+    from envbuild.workflows import build as building
+    from envbuild.workflows import smoke as smoking
+
+    text = ""
+    try:
+        more, text, fields["build"] = build_folder(out, engine, building.Options(progress=progress))
+        findings = [*findings, *more]
+        if smoke and verdict(findings) in (OK, WARN):
+            more, report, fields["smoke"] = smoke_folder(out, ["local"], smoking.Options(engine=engine), None)
+            findings, text = [*findings, *more], f"{text}\n\n{report}"
+    except EnvbuildError as error:  # the folder is written, so its plan is still reported
+        findings = [*findings, error.finding]
+    return ranked(findings), text

@@ -1,0 +1,1 @@
+"""Vocabulary: GPU code targets, findings, errors, versions."""

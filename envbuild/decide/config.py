@@ -1,0 +1,114 @@
+"""envbuild.toml: what was asked for. People edit it."""
+
+import datetime
+import difflib
+import re
+from typing import Any, NamedTuple
+
+import tomli
+import tomli_w
+
+from envbuild.core.errors import BadInput
+from envbuild.decide.request import Request
+
+CONFIG = "envbuild.toml"
+_HEADER = (
+    "# What this environment is for. Edit it, then run `make lock` or `envbuild make --out` this folder.\n"
+)
+
+
+class Config(NamedTuple):
+    request: Request
+    matrix: dict[str, tuple[str, ...]] = {}  # noqa: RUF012  (several environments, as GPUs by frameworks)
+
+
+def parse_config(text: str, where: str) -> Config:
+    try:
+        # Floats are kept as written, or `python = 3.10` would be 3.1.
+        table = tomli.loads(text, parse_float=_Written)
+    except tomli.TOMLDecodeError as error:
+        raise BadInput(
+            f"{where} is not valid TOML: {error}.", 'Put text in quotes, as in driver = "535.104.05".'
+        ) from None
+    table = {key.replace("-", "_").lower(): value for key, value in table.items()}
+    matrix = table.pop("matrix", {})
+    if not isinstance(matrix, dict) or set(matrix) - {"gpu", "framework"}:
+        raise BadInput(f"{where}: [matrix] takes the lists `gpu` and `framework`.", "Correct that table.")
+    return Config(
+        request_from(table, where),
+        {key: _texts(value, f"{where}: matrix.{key}") for key, value in matrix.items()},
+    )
+
+
+def request_from(table: dict[str, Any], where: str) -> Request:
+    for key in table:
+        if key not in Request._fields:
+            close = difflib.get_close_matches(key, Request._fields, 1)
+            fix = f"Did you mean `{close[0]}`?" if close else f"The keys are {', '.join(Request._fields)}."
+            raise BadInput(f"{where}: `{key}` is not a setting.", fix)
+    return Request(**{key: _value(key, value, f"{where}: `{key}`") for key, value in table.items()})
+
+
+def request_table(request: Request) -> dict[str, Any]:
+    return {key: dict(value) if key == "env" else value for key, value in request._asdict().items() if value}
+
+
+def format_config(config: Config) -> str:
+    return _HEADER + tomli_w.dumps(
+        request_table(config.request) | ({"matrix": config.matrix} if config.matrix else {})
+    )
+
+
+class _Written(str):
+    __slots__ = ()
+
+
+def _value(key: str, value: Any, where: str) -> Any:
+    default = Request._field_defaults[key]
+    if key == "env":
+        return _environment(value, where)
+    if isinstance(default, bool):
+        if not isinstance(value, bool):
+            raise BadInput(f"{where} must be true or false, without quotes.", "Correct that line.")
+        return value
+    if key == "framework" and isinstance(value, list):
+        return " ; ".join(_texts(value, where))
+    return _texts(value, where) if isinstance(default, tuple) else _text(value, where)
+
+
+def _text(value: Any, where: str) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | datetime.date):
+        raise BadInput(f"{where} must be text.", "Put the value in quotes.")
+    return str(value)
+
+
+def _texts(value: Any, where: str) -> tuple[str, ...]:
+    return tuple(_text(one, where) for one in (value if isinstance(value, list | tuple) else [value]))
+
+
+def _environment(table: Any, where: str) -> tuple[tuple[str, str], ...]:
+    if not isinstance(table, dict):
+        raise BadInput(
+            f"{where} must be a table.", 'Write [env], then lines such as HF_HOME = "/workspace/.cache".'
+        )
+    pairs = [
+        (name, str(v).lower() if isinstance(v, bool) else _text(v, f"{where}.{name}"))
+        for name, v in table.items()
+    ]
+    for name, value in pairs:
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            raise BadInput(
+                f"{where}: {name!r} is not a variable name.", "Use letters, digits and underscores."
+            )
+        if re.search("[\x00-\x1f\x7f\x85\u2028\u2029]", value):
+            raise BadInput(
+                f"{where}: {name} holds a line break or control character.", "A Dockerfile cannot; remove it."
+            )
+        if re.search(r"(^|_)(TOKEN|PASSWORD|PASSWD|SECRET|API_?KEY|ACCESS_KEY)$", name, re.I) or re.search(
+            r"://[^/\s]*@", value
+        ):
+            fix = f"Pass it when the container starts: make run RUN_FLAGS='--env {name}'."
+            raise BadInput(
+                f"{where}: {name} looks like a credential, which must not be built into an image.", fix
+            )
+    return tuple(sorted(pairs))

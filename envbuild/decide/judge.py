@@ -1,0 +1,123 @@
+"""Whether a stack runs on a GPU."""
+
+from collections.abc import Iterator
+
+from envbuild.core.arch import Support, Target, mismatch_cause, spell_targets, support
+from envbuild.core.findings import FAIL, UNKNOWN, WARN, Finding, ranked
+from envbuild.core.versions import at_least, major, numbers, series, within
+from envbuild.decide.drivers import judge_gpu_driver, judge_stack_driver
+from envbuild.decide.stack import Stack
+from envbuild.matrix.catalogue import Matrix
+from envbuild.matrix.records import Catch, Gpu
+
+NOTE = "note"
+
+
+def judge(stack: Stack, gpus: tuple[Gpu, ...], driver: str, matrix: Matrix) -> list[Finding]:
+    if not stack.build.cuda:
+        return [_cpu_build(stack)]
+    findings = list(_libraries(stack, matrix))
+    for gpu in gpus:
+        findings += _on_gpu(stack, gpu, matrix)
+        findings += judge_gpu_driver(gpu, driver) + judge_stack_driver(stack, gpu, driver, matrix)
+    return ranked(findings)
+
+
+def notes(stack: Stack, gpus: tuple[Gpu, ...], matrix: Matrix) -> list[str]:
+    """Limits worth knowing that do not stop training."""
+    return [f.message for gpu in gpus for f in _catches(stack, gpu, matrix) if f.severity == NOTE]
+
+
+def _cpu_build(stack: Stack) -> Finding:
+    build = stack.build
+    where = f"for {build.platform} on the default index" if not build.index else "on that index"
+    message = f"The {stack} wheel {where} is a CPU build: it never uses a GPU, whatever CUDA is installed."
+    return Finding(
+        "cpu-build", FAIL, message, stack.framework.traits.on_windows * (build.platform.os == "windows")
+    )
+
+
+def _libraries(stack: Stack, matrix: Matrix) -> Iterator[Finding]:
+    """Whether the build can load the CUDA and cuDNN beside it."""
+    build, name = stack.build, f"{stack.framework.name} {stack.build.version}"
+    absent = [soname for soname in matrix.sonames(build.cuda) if soname not in matrix.sonames(stack.cuda)]
+    if absent:
+        message = f"{name} is built for CUDA {build.cuda} and opens {absent[0]}, which CUDA {stack.cuda} does not have."
+        yield Finding("cuda-mismatch", FAIL, message, f"Install CUDA {build.cuda} beside it.")
+    elif stack.framework.traits.refuses_older_cuda and not at_least(stack.cuda, build.cuda):
+        message = f"{name} refuses a CUDA older than {build.cuda}, and this one is {stack.cuda}."
+        yield Finding(
+            "cuda-mismatch", FAIL, message, f"Install CUDA {build.cuda} or a later {major(build.cuda)}.x."
+        )
+    if build.cudnn and (
+        major(stack.cudnn) != major(build.cudnn) or not at_least(stack.cudnn, series(build.cudnn))
+    ):
+        needed = f"cuDNN {series(build.cudnn)} or a later {major(build.cudnn)}.x"
+        yield Finding(
+            "cudnn-mismatch",
+            FAIL,
+            f"{name} needs {needed}, and would load {stack.cudnn}.",
+            f"Install {needed}.",
+        )
+
+
+def _on_gpu(stack: Stack, gpu: Gpu, matrix: Matrix) -> list[Finding]:
+    """The first failure alone, since the others only repeat it; otherwise every catch."""
+    findings = list(_code(str(stack), stack.build.archs, gpu))
+    findings += [finding for finding in _catches(stack, gpu, matrix) if finding.severity != NOTE]
+    if gpu.arch.last_cuda and numbers(stack.cuda) > numbers(gpu.arch.last_cuda):
+        message = f"CUDA {stack.cuda} has dropped {gpu}; the last to support it is {gpu.arch.last_cuda}."
+        findings.append(Finding("arch-too-old", FAIL, message))
+    compiled = any(finding.cause == "ptx-only" for finding in findings)
+    findings += [
+        finding for finding in _cudnn(stack, gpu, matrix) if not (compiled and finding.severity == WARN)
+    ]
+    return [finding for finding in findings if finding.severity == FAIL][:1] or findings
+
+
+def _cudnn(stack: Stack, gpu: Gpu, matrix: Matrix) -> Iterator[Finding]:
+    if not stack.cudnn:
+        return
+    targets = matrix.cudnn_targets(stack.cudnn, stack.cuda, stack.build.platform.cpu)
+    if targets is None:
+        message = f"The matrix has no cuDNN {stack.cudnn} for CUDA {stack.cuda}."
+        yield Finding("unknown-cudnn", UNKNOWN, message, "`envbuild matrix refresh` measures new releases.")
+    else:
+        yield from _code(f"cuDNN {stack.cudnn}, which {stack} loads,", targets, gpu)
+
+
+def _code(owner: str, targets: tuple[Target, ...], gpu: Gpu) -> Iterator[Finding]:
+    level = support(targets, gpu.capability)
+    if level is Support.NONE:
+        message = f"{owner} has no code for {gpu}: it is built for {spell_targets(targets)}."
+        yield Finding(mismatch_cause(targets, gpu.capability), FAIL, message)
+    elif level is Support.PTX:
+        yield ptx_only(owner, gpu)
+
+
+def ptx_only(owner: str, gpu: Gpu) -> Finding:
+    message = f"{owner} has no machine code for {gpu}. The driver compiles its PTX instead, so the first start is slow."
+    return Finding(
+        "ptx-only", WARN, message, "Keep ~/.nv between runs and set CUDA_CACHE_MAXSIZE=4294967296."
+    )
+
+
+def _catches(stack: Stack, gpu: Gpu, matrix: Matrix) -> Iterator[Finding]:
+    for catch in matrix.catches + stack.framework.catches:
+        if within(stack.build.version, catch.versions) and applies(catch, stack.cuda, stack.cudnn, gpu):
+            yield caught(catch, str(stack), stack.cuda, gpu)
+
+
+def applies(catch: Catch, cuda: str, cudnn: str, gpu: Gpu) -> bool:
+    return (
+        within(cuda, catch.cuda)
+        and within(str(gpu.capability), catch.gpus)
+        and (not catch.cudnn or (bool(cudnn) and within(cudnn, catch.cudnn)))
+        and not (catch.toolkit_predates_gpu and at_least(cuda, gpu.arch.first_cuda))
+    )
+
+
+def caught(catch: Catch, owner: str, cuda: str, gpu: Gpu) -> Finding:
+    return Finding(
+        catch.cause or "library-fails", catch.severity, catch.message.format(gpu=gpu, cuda=cuda, build=owner)
+    )

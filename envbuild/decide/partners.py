@@ -1,0 +1,33 @@
+"""A second framework in the same image, on the first one's CUDA and cuDNN."""
+
+from envbuild.core.findings import OK, WARN, verdict
+from envbuild.core.versions import within
+from envbuild.decide.judge import judge
+from envbuild.decide.request import Wanted
+from envbuild.decide.search import matching_releases, platform_builds
+from envbuild.decide.stack import Stack
+from envbuild.matrix.catalogue import Matrix
+
+
+def partners(first: Stack, other: Wanted, python: str, matrix: Matrix) -> list[Stack]:
+    """Newest first. Only a build that pins no libraries of its own can share."""
+    stacks = [
+        Stack(other.framework, build, first.cuda, first.cudnn)
+        for release in matching_releases(other)
+        for build in platform_builds(other, release)
+        if build.floating_cudnn
+        and first.cudnn
+        and within(first.cudnn, build.floating_cudnn)
+        and python in build.pythons
+    ]
+    return [
+        stack for stack in stacks if verdict(judge(stack, other.gpus, other.driver, matrix)) in (OK, WARN)
+    ]
+
+
+def only(releases: list[str], known: list[str]) -> str:
+    """A specifier that admits just these of the known releases. Both lists are newest first."""
+    between = known[known.index(releases[0]) : known.index(releases[-1])]
+    return ",".join(
+        [f">={releases[-1]}", f"<={releases[0]}", *(f"!={r}" for r in between if r not in releases)]
+    )

@@ -1,0 +1,70 @@
+"""Locked packages: read from uv's output, and written as a requirements file."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from envbuild.core.secrets import redact
+
+
+class Pin(NamedTuple):
+    name: str
+    version: str = ""
+    url: str = ""  # set where it comes from a link or a repository, not an index
+    hashes: tuple[str, ...] = ()
+    via: tuple[str, ...] = ()
+    index: str = ""  # if not the default; for a link, the link as it was asked for
+
+    @property
+    def requirement(self) -> str:
+        return f"{self.name} @ {self.url}" if self.url else f"{self.name}=={self.version}"
+
+
+Pins = dict[str, Pin]
+
+
+def parse_pins(text: str) -> Pins:
+    pins = {}
+    for entry in re.split(r"\n(?=\S)", text):
+        if head := re.match(r"([a-z0-9][\w.-]*)(?:\[.*?\])?(?:==(\S+)| @ (\S+))", entry):
+            index = re.search(r"# from (\S+)", entry)
+            pins[head[1]] = Pin(
+                head[1],
+                head[2] or "",
+                head[3] or "",
+                tuple(re.findall(r"--hash=(sha256:[0-9a-f]{64})", entry)),
+                tuple(re.findall(r"# (?:via|  )\s*([a-z0-9][\w.-]*)$", entry, re.M)),
+                redact(index[1]).rstrip("" if head[3] else "/") if index else "",
+            )
+    return pins
+
+
+def format_pins(pins: Iterable[Pin], comment: str, sources: Iterable[str] = ()) -> str:
+    lines = [f"# {comment}", *sources]
+    for pin in sorted(pins):
+        lines.append(
+            " \\\n".join([pin.requirement, *(f"    --hash={digest}" for digest in sorted(pin.hashes))])
+        )
+        lines += [f"    # via {name}" for name in pin.via]
+        lines += [f"    # from {pin.index}"] * bool(pin.url and pin.index)
+    return "\n".join(lines) + "\n"
+
+
+def needed_by(pins: Pins, roots: Iterable[str]) -> set[str]:
+    """The roots and everything that they require."""
+    needed = {name for name in roots if name in pins}
+    while more := {
+        pin.name for pin in pins.values() if pin.name not in needed and needed.intersection(pin.via)
+    }:
+        needed |= more
+    return needed
+
+
+def moved(before: Pins, after: Pins) -> list[dict[str, str | None]]:
+    def at(pins: Pins, name: str) -> str | None:
+        return (pins[name].version or pins[name].url) if name in pins else None
+
+    changes = [
+        {"name": name, "from": at(before, name), "to": at(after, name)} for name in sorted({*before, *after})
+    ]
+    return [change for change in changes if change["from"] != change["to"]]

@@ -1,0 +1,35 @@
+"""Files for building several environments together, and for CI."""
+
+import json
+import posixpath
+
+from envbuild.decide.lock import Lock
+from envbuild.decide.rendering import GIT_ATTRIBUTES
+from envbuild.decide.templating import Templates
+
+
+def group_files(locks: dict[str, Lock], templates: Templates) -> dict[str, str]:
+    """Names are letters, digits and hyphens, so they need no quoting."""
+    targets = {
+        name: {"context": name, "tags": [lock.image], "platforms": [lock.plan["platform"]]}
+        for name, lock in locks.items()
+    }
+    return {
+        "docker-bake.hcl": templates.render("docker-bake.hcl", targets=targets),
+        "Makefile": templates.render("group.Makefile", names=list(locks)),
+        ".gitattributes": GIT_ATTRIBUTES,
+    }
+
+
+def pipeline(system: str, folder: str, locks: dict[str, Lock], source: str, templates: Templates) -> str:
+    """`folder` and the keys of `locks` are paths from the repository's root. `source` is what pip installs envbuild from."""
+    jobs = [
+        {
+            "folder": path,
+            "name": lock.image.partition(":")[0],
+            "context": posixpath.normpath(posixpath.join(path, lock.context)),
+            "platform": lock.plan["platform"],
+        }
+        for path, lock in locks.items()
+    ]
+    return templates.render(f"{system}.yml", folder=folder, jobs=jobs, source=source, quote=json.dumps)

@@ -1,0 +1,83 @@
+"""A plan: the chosen stack with everything that follows from it."""
+
+from typing import Any, NamedTuple
+
+from envbuild.core.arch import format_targets
+from envbuild.core.findings import Finding
+from envbuild.core.versions import at_least, within
+from envbuild.decide.alternatives import Alternative
+from envbuild.decide.drivers import least_driver
+from envbuild.decide.judge import notes
+from envbuild.decide.request import Wanted
+from envbuild.decide.stack import Stack
+from envbuild.matrix.catalogue import Matrix
+from envbuild.matrix.records import Base, ImageNeed, Limit
+
+
+class Plan(NamedTuple):
+    wanted: Wanted
+    stack: Stack
+    python: str
+    min_driver: str
+    needs: tuple[ImageNeed, ...]
+    notes: tuple[str, ...]
+    held: tuple[Limit, ...] = ()
+    passed_over: tuple[str, ...] = ()
+
+    def as_json(self) -> dict[str, Any]:
+        stack, build = self.stack, self.stack.build
+        return {
+            "framework": stack.framework.name,
+            "version": build.version,
+            "variant": build.variant,
+            "requirement": stack.requirement,
+            "index": build.index or "default",
+            "cuda": stack.cuda or None,
+            "cudnn": stack.cudnn or None,
+            "python": self.python or None,
+            "min_driver": self.min_driver or None,
+            "platform": build.platform.oci,
+            "gpus": [{"name": gpu.name, "capability": str(gpu.capability)} for gpu in self.wanted.gpus],
+            "archs": format_targets(build.archs),
+            "evidence": "measured" if build.source else "documented",
+            "source": build.source or stack.framework.traits.documented_in,
+            "forward_compat": stack.compat.driver if stack.compat else None,
+            "limits": [{"requirement": limit.requirement, "reason": limit.reason} for limit in self.held],
+            "notes": list(self.notes),
+            "passed_over": list(self.passed_over),
+        }
+
+
+class Outcome(NamedTuple):
+    findings: list[Finding]
+    plan: Plan | None = None
+    alternatives: tuple[Alternative, ...] = ()
+
+
+def plan_for(wanted: Wanted, stack: Stack, matrix: Matrix) -> Plan:
+    needs = tuple(need for need in stack.framework.image_needs if within(stack.build.version, need.versions))
+    remarks = notes(stack, wanted.gpus, matrix) if stack.cuda else []
+    if stack.framework.traits.cuda_is_built_in and wanted.cudnn and not stack.cudnn.startswith(wanted.cudnn):
+        remarks.append(f"{stack.framework.name} brings its own cuDNN, so cuDNN {wanted.cudnn} is not used.")
+    least = least_driver(stack, wanted.gpus, matrix)
+    return Plan(wanted, stack, wanted.python or _python(stack, needs, matrix), least, needs, tuple(remarks))
+
+
+def _python(stack: Stack, needs: tuple[ImageNeed, ...], matrix: Matrix) -> str:
+    offered = [python for python in matrix.pythons if python in (stack.build.pythons or matrix.pythons)]
+    preferred = [python for python in offered if all(within(python, need.python) for need in needs)]
+    return next(iter(preferred + offered), "")
+
+
+def default_base(plan: Plan, gcc: str, matrix: Matrix) -> Base | None:
+    """New enough for the wheel's glibc and old enough for its known limits and for `gcc`, if that is given."""
+
+    def serves(base: Base) -> bool:
+        return (
+            within(plan.python, base.pythons)
+            and at_least(base.glibc, plan.stack.build.glibc or "0")
+            and all(within(base.glibc, need.glibc) for need in plan.needs)
+            and at_least(gcc or base.gcc, base.gcc)
+        )
+
+    return next(filter(serves, matrix.bases), None)

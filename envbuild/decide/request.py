@@ -1,0 +1,173 @@
+"""What a person asked for: as written, and as read against the matrix."""
+
+import re
+import shlex
+from typing import NamedTuple
+
+from packaging.specifiers import InvalidSpecifier
+
+from envbuild.core.errors import BadInput
+from envbuild.core.secrets import redact
+from envbuild.core.versions import OCI_CPUS, PLATFORMS, Platform, agree, parse_driver, specifier
+from envbuild.matrix.catalogue import Matrix
+from envbuild.matrix.framework import Framework
+from envbuild.matrix.records import Gpu
+
+
+class Request(NamedTuple):
+    """The options of `make` and `check`, which are also the keys of envbuild.toml."""
+
+    gpu: tuple[str, ...] = ()
+    framework: str = ""  # several are separated by semicolons
+    driver: str = ""
+    cuda: str = ""
+    cudnn: str = ""
+    python: str = ""
+    platform: str = ""
+    pypi_only: bool = False
+    forward_compat: bool = False
+    base_image: str = ""
+    framework_index: str = ""
+    requirements: tuple[str, ...] = ()
+    extra: tuple[str, ...] = ()
+    group: tuple[str, ...] = ()
+    as_of: str = ""
+    # Set only in envbuild.toml.
+    packages: tuple[str, ...] = ()
+    system: tuple[str, ...] = ()
+    rdma: bool = False
+    source: bool = False
+    checks: tuple[str, ...] = ()
+    env: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def frameworks(self) -> list[str]:
+        return [name.strip() for name in self.framework.split(";") if name.strip()]
+
+    def command(self, name: str) -> str:
+        words = ["envbuild", name]
+        for key in OPTIONS:
+            option, value = (
+                "-r" if key == "requirements" else "--" + key.replace("_", "-"),
+                getattr(self, key),
+            )
+            value = tuple(self.frameworks) if key == "framework" else value
+            for one in value if isinstance(value, tuple) else [value] if value else []:
+                words += [option] if one is True else [option, one]
+        return shlex.join(words)
+
+
+OPTIONS = Request._fields[: Request._fields.index("packages")]
+
+
+class Wanted(NamedTuple):
+    request: Request
+    gpus: tuple[Gpu, ...]
+    framework: Framework
+    versions: str
+    platform: Platform
+    driver: str = ""
+    cuda: str = ""  # "cpu" asks for a CPU build
+    cudnn: str = ""
+    python: str = ""
+
+    @property
+    def label(self) -> str:
+        return self.framework.name + self.versions
+
+
+def read_request(request: Request, matrix: Matrix, os: str = "linux") -> Wanted:
+    if not request.gpu or not request.frameworks:
+        missing = "--gpu" if not request.gpu else "--framework"
+        raise BadInput(f"{missing} is required.", "For example: --gpu a100 --framework torch")
+    framework, versions, variant = read_framework(request.frameworks[0], matrix)
+    cuda = _cuda(request.cuda)
+    if variant and cuda and (variant != cuda if "cpu" in (variant, cuda) else not agree(variant, cuda)):
+        raise BadInput(
+            f"{request.framework} and --cuda {request.cuda} name different builds.", "Drop one of them."
+        )
+    numbers = {
+        "driver": read_driver(request.driver),
+        "cuda": max(variant, cuda, key=len),
+        "cudnn": _number(request.cudnn, r"v?(\d{1,2}(?:\.\d+){0,3})(?:\.x)?", "--cudnn", "8.9"),
+        "python": _number(request.python, r"(?:python ?)?([23]\.\d{1,2})(?:\.\w+)?", "--python", "3.12"),
+    }
+    _check_index(request.framework_index)
+    gpus = tuple(dict.fromkeys(matrix.gpus.find(name) for name in request.gpu))
+    return Wanted(request, gpus, framework, versions, read_platform(request.platform, os, gpus), **numbers)
+
+
+def read_driver(text: str) -> str:
+    try:
+        return text and parse_driver(text)
+    except ValueError:
+        fix = "Give what nvidia-smi shows as its driver version, such as 535.104.05, or the branch, such as 535."
+        raise BadInput(f"--driver {text!r} is not a driver version.", fix) from None
+
+
+def read_framework(text: str, matrix: Matrix) -> tuple[Framework, str, str]:
+    """The framework, a version specifier, and the CUDA that a `+cu118` or a `[cuda12]` names."""
+    match = re.fullmatch(r"([a-z][\w-]*)\s*(?:\[([\w, -]*)\])?\s*([^+]*)(?:\+(\w+))?", text.strip().lower())
+    framework = match and matrix.framework_called(match[1].replace("_", "-"))
+    if not match or not framework:
+        names = ", ".join(matrix.framework_names)
+        raise BadInput(
+            f"--framework {text!r} names no framework that envbuild knows.", f"Choose one of {names}."
+        )
+    clauses = [
+        re.sub(r"^=?(?=\d)", "==", clause) for clause in match[3].replace(" ", "").split(",") if clause
+    ]
+    versions = ",".join(re.sub(r"^([=!]=\d+(?:\.\d+)?)(?:\.x)?$", r"\1.*", clause) for clause in clauses)
+    try:
+        specifier(versions)
+    except InvalidSpecifier:
+        fix = f'Write it as pip would, such as {framework.name}=={framework.releases[0]} or "{framework.name}<2".'
+        raise BadInput(f"--framework {text!r} has a version that cannot be read.", fix) from None
+    extra = re.search(r"cuda(\d+)", match[2] or "")
+    return framework, versions, _cuda(match[4] or (extra[1] if extra else ""))
+
+
+def read_platform(text: str, os: str, gpus: tuple[Gpu, ...]) -> Platform:
+    """A GPU that comes with its CPU decides the platform."""
+    spellings = {name: cpu for cpu, oci in OCI_CPUS.items() for name in (cpu, oci)}
+    cpu = spellings.get(text.lower().removeprefix("linux/"))
+    if text and not cpu:
+        raise BadInput(f"--platform {text!r} is not a platform.", "Give linux/amd64 or linux/arm64.")
+    bound = next((gpu for gpu in gpus if gpu.cpu), None)
+    if bound and cpu and cpu != bound.cpu:
+        raise BadInput(f"The {bound.name} comes with an {bound.cpu} CPU, not {cpu}.", "Drop --platform.")
+    if bound and not cpu and not all(gpu.cpu == bound.cpu for gpu in gpus):
+        raise BadInput(
+            f"The {bound.name} comes with an {bound.cpu} CPU, and one image serves one CPU platform.",
+            f"Make a folder for each, or add --platform linux/{OCI_CPUS[bound.cpu]} if every machine has that CPU.",
+        )
+    platform = Platform(os, cpu or (bound.cpu if bound else PLATFORMS[0].cpu))
+    if platform not in PLATFORMS:
+        raise BadInput(f"There are no CUDA builds for {os} on {platform.cpu}.", "Drop --os.")
+    return platform
+
+
+def _cuda(text: str) -> str:
+    text = text.strip().lower()
+    if variant := re.fullmatch(r"(?:cu)?(1\d|9)(\d)", text):
+        return f"{variant[1]}.{variant[2]}"
+    pattern = r"(?:cu|cuda ?|v)?(cpu|\d{1,2}(?:\.\d+)?)(?:\.\d+)*(?:\.x)?"
+    return _number(text, pattern, "The CUDA version", "12.6 or cu126")
+
+
+def _number(text: str, pattern: str, what: str, example: str) -> str:
+    match = re.fullmatch(pattern, text.strip().lower())
+    if text and not match:
+        raise BadInput(f"{what} {text!r} cannot be read.", f"Give a version such as {example}.")
+    return match[1] if match else ""
+
+
+def _check_index(url: str) -> None:
+    if url != redact(url):
+        raise BadInput(
+            "--framework-index holds a login, which would be written to the folder.", "Put it in ~/.netrc."
+        )
+    if url and not re.fullmatch(r"https?://[\w.:\[\]/~%+-]+", url):
+        raise BadInput(
+            f"--framework-index {url!r} is not a plain URL.", "Give the folder that holds cu126/ and so on."
+        )

@@ -1,0 +1,115 @@
+"""Searching the matrix for stacks that run."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from envbuild.core.errors import Unknown
+from envbuild.core.findings import FAIL, OK, RANK, WARN, Finding, verdict
+from envbuild.core.versions import major, numbers, within
+from envbuild.decide.drivers import compat_packages
+from envbuild.decide.judge import judge
+from envbuild.decide.request import Wanted
+from envbuild.decide.stack import Stack, as_installed, as_lockable
+from envbuild.matrix.catalogue import Matrix
+from envbuild.matrix.records import Build
+
+
+class Judged(NamedTuple):
+    stack: Stack
+    findings: list[Finding]
+
+    @property
+    def verdict(self) -> str:
+        return verdict(self.findings)
+
+    @property
+    def runs(self) -> bool:
+        return self.verdict in (OK, WARN)
+
+
+def matching_releases(wanted: Wanted) -> list[str]:
+    """Newest first. A yanked release counts only if nothing else matches, as with pip."""
+    framework = wanted.framework
+    matching = [release for release in framework.releases if within(release, wanted.versions)]
+    if not matching:
+        known = f"{framework.releases[-1]} to {framework.releases[0]}" if framework.releases else "none"
+        raise Unknown(
+            "unknown-release",
+            f"The matrix has no {wanted.label}. Its releases of {framework.name} are {known}.",
+            "If that release is new, `envbuild matrix refresh` measures it.",
+        )
+    return [release for release in matching if not any(b.yanked for b in framework.rows[release])] or matching
+
+
+def platform_builds(wanted: Wanted, release: str) -> list[Build]:
+    return [build for build in wanted.framework.builds(release) if build.platform == wanted.platform]
+
+
+def options(wanted: Wanted, release: str, matrix: Matrix) -> list[Judged]:
+    """Every way to install a release as asked, best first."""
+    builds = [
+        b
+        for b in platform_builds(wanted, release)
+        if not (b.elsewhere or (b.index and wanted.request.pypi_only))
+    ]
+    stacks = (_installable(wanted, build, matrix) for build in builds)
+    return best_first(_judged(wanted, stack, matrix) for stack in stacks if stack)
+
+
+def best_first(judged: Iterable[Judged]) -> list[Judged]:
+    """By verdict, then the default index, then the CUDA major that most drivers run, then its newest minor."""
+
+    def order(one: Judged) -> tuple[object, ...]:
+        stack, cuda = one.stack, one.stack.cuda or "0"
+        return (
+            RANK[one.verdict],
+            bool(stack.compat),
+            bool(stack.build.index),
+            major(cuda),
+            [-n for n in numbers(cuda)],
+        )
+
+    return sorted(judged, key=order)
+
+
+def first_running(wanted: Wanted, releases: Iterable[str], matrix: Matrix) -> Judged | None:
+    best = (judged for release in releases for judged in options(wanted, release, matrix)[:1])
+    return next((judged for judged in best if judged.runs), None)
+
+
+def python_findings(wanted: Wanted, stack: Stack) -> Iterator[Finding]:
+    pythons = stack.build.pythons
+    if wanted.python and pythons and wanted.python not in pythons:
+        message = f"{stack} has no wheel for Python {wanted.python}; it has {', '.join(pythons)}."
+        yield Finding("python-mismatch", FAIL, message)
+
+
+def _installable(wanted: Wanted, build: Build, matrix: Matrix) -> Stack | None:
+    if wanted.platform.os == "linux" or wanted.framework.traits.cuda_is_built_in:
+        return as_lockable(wanted, build, matrix)
+    return as_installed(wanted, build, matrix)  # on Windows people install the toolkit themselves
+
+
+def _judged(wanted: Wanted, stack: Stack, matrix: Matrix) -> Judged:
+    findings = judge(stack, wanted.gpus, wanted.driver, matrix)
+    if wanted.request.forward_compat and any(
+        (f.cause, f.severity) == ("driver-too-old", FAIL) for f in findings
+    ):
+        for compat in compat_packages(wanted, matrix)[:1]:
+            stack = stack._replace(compat=compat)
+            findings = judge(stack, wanted.gpus, wanted.driver, matrix)
+    return Judged(stack, [*_unusable(stack, matrix), *findings, *python_findings(wanted, stack)])
+
+
+def _unusable(stack: Stack, matrix: Matrix) -> Iterator[Finding]:
+    release, name = stack.build.version, stack.framework.name
+    reasons = [row.reason for row in stack.framework.unusable if within(release, row.versions)]
+    reasons += [
+        row.failure
+        for row in matrix.sweeps
+        if (row.framework, row.version) == (name, release) and row.failure
+    ][:1]
+    for reason in reasons[:1]:
+        yield Finding(
+            "unusable-release", FAIL, f"{name} {release} cannot be made to work: {reason.rstrip('.')}."
+        )

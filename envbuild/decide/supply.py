@@ -1,0 +1,55 @@
+"""What to ask the resolver for, so that it installs exactly a stack."""
+
+from typing import NamedTuple
+
+from envbuild.core.arch import support
+from envbuild.core.versions import major, version, within
+from envbuild.decide.request import Wanted
+from envbuild.decide.stack import Stack, limits_for
+from envbuild.matrix.catalogue import Matrix
+from envbuild.matrix.records import Limit
+
+
+class Supply(NamedTuple):
+    requirements: tuple[str, ...]
+    constraints: tuple[str, ...]
+    held: tuple[Limit, ...]  # the constraints that a person would ask about
+    index: str = ""  # the folder of the framework's own index
+    page: str = ""  # the framework's page there: no other package is taken from that index
+
+
+def supply(wanted: Wanted, stack: Stack, matrix: Matrix) -> Supply:
+    traits, build = stack.framework.traits, stack.build
+    held = limits_for(wanted, build.version)
+    requirements = [
+        stack.requirement,
+        *(name for name in traits.companions if name not in [h.package for h in held]),
+    ]
+    requirements += [
+        limit.requirement for limit in held if limit.install or limit.package in traits.companions
+    ]
+    requirements += stack.conda.wheels if stack.conda else ()
+    constraints = [limit.requirement for limit in held]
+    if stack.toolkit:
+        suffix = f"-cu{major(stack.cuda)}"
+        cudnn = f"{matrix.wheels.cudnn}{suffix}=={stack.cudnn}"
+        if build.extra:
+            constraints += [*stack.toolkit.pins, cudnn]
+            held += [Limit(cudnn, reason) for reason in _why_not_newest_cudnn(wanted, stack, matrix)]
+        else:
+            requirements += [*stack.toolkit.pins, cudnn, matrix.wheels.nccl + suffix]
+    index = build.index and f"{(wanted.request.framework_index or traits.index).rstrip('/')}/{build.index}"
+    page = index and f"{index}/{stack.framework.distribution(build.version)}/"
+    return Supply(tuple(requirements), tuple(constraints), tuple(held), index, page)
+
+
+def _why_not_newest_cudnn(wanted: Wanted, stack: Stack, matrix: Matrix) -> list[str]:
+    later = [
+        wheel
+        for wheel in matrix.cudnn_wheels(stack.cuda, wanted.platform.cpu)
+        if version(wheel.version) > version(stack.cudnn) and within(wheel.version, stack.build.floating_cudnn)
+    ]
+    dropped = [
+        gpu for gpu in wanted.gpus if later and not any(support(w.archs, gpu.capability) for w in later)
+    ]
+    return [f"later releases have no code for {gpu}" for gpu in dropped[:1]]

@@ -1,0 +1,73 @@
+"""Jinja, with a filter for each language that people's text is written into."""
+
+import json
+import re
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+import jinja2
+
+from envbuild.core.errors import BadInput
+
+
+def one_line(text: object) -> str:
+    if re.search("[\x00-\x1f\x7f\x85\u2028\u2029\ud800-\udfff]", str(text)):
+        raise BadInput(
+            f"{str(text)[:80]!r} holds a line break or control character.",
+            "Rename it, or remove that character.",
+        )
+    return str(text)
+
+
+def docker_word(text: object) -> str:
+    """A value in ENV or LABEL, where nothing is expanded."""
+    return '"' + re.sub(r'([\\"$])', r"\\\1", one_line(text)) + '"'
+
+
+def docker_paths(*paths: str) -> str:
+    """The arguments of COPY. It has no way to quote these characters that every builder reads alike."""
+    for path in paths:
+        if re.search(r"""[$"'\\*?\[\]`]""", one_line(path)) or path.startswith("-"):
+            raise BadInput(
+                f"The path {path!r} holds a character that a Dockerfile cannot copy.", "Rename it."
+            )
+    plain = all(re.fullmatch(r"[\w./-]+", path, re.ASCII) for path in paths)
+    return " ".join(paths) if plain else json.dumps(paths, ensure_ascii=False)
+
+
+def shell_word(text: object) -> str:
+    return shlex.quote(one_line(text))
+
+
+def make_word(text: object) -> str:
+    """A shell word inside a recipe."""
+    return shell_word(text).replace("$", "$$")
+
+
+class Templates:
+    def __init__(self, templates: Mapping[str, str], copied: Mapping[str, str]) -> None:
+        self.copied = copied
+        self._jinja = jinja2.Environment(
+            loader=jinja2.DictLoader(templates),
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            keep_trailing_newline=True,
+            autoescape=lambda name: bool(name and name.endswith(".html.j2")),
+        )
+        self._jinja.filters |= {
+            "line": one_line,
+            "docker": docker_word,
+            "shell": shell_word,
+            "make": make_word,
+            "json": json.dumps,
+        }
+        self._jinja.globals["paths"] = docker_paths
+
+    def prepare(self, *names: str) -> None:
+        for name in names:
+            self._jinja.get_template(f"{name}.j2")
+
+    def render(self, template: str, /, **values: Any) -> str:
+        return self._jinja.get_template(f"{template}.j2").render(values)

@@ -1,0 +1,62 @@
+"""nvcc.py FOLDER CAPABILITY...: make a CUDA_HOME out of conda-forge's nvcc and the headers in NVIDIA's wheels.
+
+Its nvcc is this script again, which drops the -gencode options that no target GPU would use. Some packages
+list every architecture in their setup.py and offer no way to choose.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import sys
+import sysconfig
+from importlib import import_module
+from pathlib import Path
+
+
+def prepare(home: Path, capabilities: list[str]) -> None:
+    target = next((home / "targets").iterdir())
+    wheels = Path(sysconfig.get_paths()["purelib"], "nvidia")
+    links = {target / "include" / header.name: header for header in sorted(wheels.glob("*/include/*"))}
+    for library in sorted(wheels.glob("*/lib/*.so.*")):  # the linker wants the name without a version
+        links[target / "lib" / (library.name.partition(".so")[0] + ".so")] = library
+    for link, source in links.items():
+        if not os.path.lexists(link):
+            link.symlink_to(source)
+    view = home / "home"
+    (view / "bin").mkdir(parents=True)
+    for name, source in {
+        "include": target / "include",
+        "lib64": target / "lib",
+        "nvvm": home / "nvvm",
+    }.items():
+        (view / name).symlink_to(source)
+    command = [sys.executable, "-B", __file__, "--run", str(home / "bin" / "nvcc"), ",".join(capabilities)]
+    (view / "bin" / "nvcc").write_text(f'#!/bin/sh\nexec {" ".join(map(shlex.quote, command))} "$@"\n')
+    (view / "bin" / "nvcc").chmod(0o755)
+
+
+def only_for(capabilities: list[str], arguments: list[str]) -> list[str]:
+    arch = import_module("envbuild.core.arch" if __package__ else "arch")
+    joined = re.sub("(^|\0)(-gencode|--generate-code)\0", r"\1\2=", "\0".join(arguments)).split("\0")
+    options = {
+        a: arch.parse_targets(" ".join(re.findall(r"(?:sm|compute)_\w+", a.partition(",code=")[2])))
+        for a in joined
+    }
+    targets = [target for listed in options.values() for target in listed]
+    kept = set()
+    for gpu in map(arch.Capability.parse, capabilities):
+        usable = [(not target.ptx, target.capability) for target in targets if target.runs_on(gpu)]
+        kept |= {max(usable)[1]} if usable else set()
+    return [
+        a
+        for a in joined
+        if not (kept and options[a]) or any(target.capability in kept for target in options[a])
+    ]
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "--run":
+        os.execv(sys.argv[2], [sys.argv[2], *only_for(sys.argv[3].split(","), sys.argv[4:])])
+    prepare(Path(sys.argv[1]), sys.argv[2:])

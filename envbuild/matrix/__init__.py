@@ -1,0 +1,1 @@
+"""The compatibility matrix: records, and loading them from TOML."""

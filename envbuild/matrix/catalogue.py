@@ -1,0 +1,120 @@
+"""The whole matrix. Files are read and checked when first needed, so `check` reads only its own framework."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from envbuild.core.arch import Target
+from envbuild.core.versions import agree, major, numbers, series, version, within
+from envbuild.matrix import records as r
+from envbuild.matrix.framework import Framework
+from envbuild.matrix.gpus import Gpus
+from envbuild.matrix.layers import Layers
+from envbuild.matrix.packages import Packages
+from envbuild.matrix.schema import PATTERN, value_of
+
+
+class Matrix:
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self.folders = tuple(folders)
+        self._layers = layers = Layers(folders)
+        self._frameworks: dict[str, Framework] = {}
+        self.toolkits = layers.rows(r.Toolkit, "toolkit", "cuda")
+        self.majors = layers.rows(r.Toolkit, "major", "cuda")
+        self.catches = layers.rows(r.Catch, "catch", "cuda")
+        self.conda_sets = layers.rows(r.CondaSet, "conda", "cuda")
+        self.compats = layers.rows(r.Compat, "compat", "cuda")
+        self.wheels = layers.one(r.ToolkitWheels, "wheels", "cuda")
+        self.soname_rows = layers.rows(r.Sonames, "sonames", "cuda")
+
+    @cached_property
+    def gpus(self) -> Gpus:
+        return Gpus(self._layers)
+
+    @cached_property
+    def framework_names(self) -> list[str]:
+        return self._layers.names("frameworks")
+
+    def framework(self, name: str) -> Framework:
+        if name not in self._frameworks:
+            self._frameworks[name] = Framework(name, self._layers)
+        return self._frameworks[name]
+
+    def framework_called(self, name: str) -> Framework | None:
+        if name in self.framework_names:
+            return self.framework(name)
+        return next((f for f in map(self.framework, self.framework_names) if name in f.traits.aliases), None)
+
+    def toolkit(self, cuda: str) -> r.Toolkit | None:
+        return next((row for row in self.toolkits if row.cuda == series(cuda)), None)
+
+    def toolkit_writing(self, ptx_isa: tuple[int, int]) -> r.Toolkit | None:
+        """The first toolkit whose driver reads this version of PTX."""
+        able = [row for row in self.toolkits if row.ptx_isa and numbers(row.ptx_isa) >= ptx_isa]
+        return min(able, key=lambda row: numbers(row.cuda), default=None)
+
+    def major(self, cuda: str) -> r.Toolkit | None:
+        return next((row for row in self.majors if major(row.cuda) == major(cuda)), None)
+
+    def sonames(self, cuda: str) -> tuple[str, ...]:
+        return next((row.names for row in self.soname_rows if within(cuda, row.cuda)), ())
+
+    def cudnn_targets(self, cudnn: str, cuda: str, cpu: str) -> tuple[Target, ...] | None:
+        """Measured if that wheel was read, documented otherwise, None if there is no such cuDNN."""
+        measured = (wheel.archs for wheel in self.cudnn_wheels(cuda, cpu) if agree(wheel.version, cudnn))
+        ranges = (
+            row.archs for row in self._cudnn_ranges if within(cudnn, row.cudnn) and within(cuda, row.cuda)
+        )
+        return next(measured, None) or next(ranges, None)
+
+    def cudnn_wheels(self, cuda: str, cpu: str) -> list[r.CudnnWheel]:
+        """Newest first."""
+        wanted = str(major(cuda))
+        return [wheel for wheel in self.all_cudnn_wheels if wheel.cuda == wanted and wheel.cpu == cpu]
+
+    @cached_property
+    def all_cudnn_wheels(self) -> list[r.CudnnWheel]:
+        rows = self._layers.rows(r.CudnnWheel, "wheel", "measured/cudnn")
+        return sorted(rows, key=lambda row: version(row.version), reverse=True)
+
+    @cached_property
+    def _cudnn_ranges(self) -> list[r.CudnnRange]:
+        return self._layers.rows(r.CudnnRange, "range", "cudnn")
+
+    @cached_property
+    def toolkit_releases(self) -> list[r.ToolkitRelease]:
+        """Newest first."""
+        rows = self._layers.rows(r.ToolkitRelease, "release", "measured/toolkits")
+        return sorted(rows, key=lambda row: version(row.version), reverse=True)
+
+    @cached_property
+    def sweeps(self) -> list[r.Sweep]:
+        return self._layers.rows(r.Sweep, "sweep", "measured/sweep")
+
+    @cached_property
+    def bases(self) -> list[r.Base]:
+        return self._layers.rows(r.Base, "base", "bases")
+
+    @cached_property
+    def pythons(self) -> dict[str, str]:
+        """Each Python's month of release, in order of preference."""
+        return {row.python: row.released for row in self._layers.rows(r.Python, "python", "bases")}
+
+    @cached_property
+    def packages(self) -> Packages:
+        return Packages(self._layers)
+
+    @cached_property
+    def audit(self) -> r.AuditRules:
+        return self._layers.one(r.AuditRules, "audit", "audit")
+
+    @cached_property
+    def symptoms(self) -> list[r.Symptom]:
+        return self._layers.rows(r.Symptom, "symptom", "symptoms")
+
+    @cached_property
+    def harmless(self) -> list[str]:
+        return [
+            value_of(PATTERN, pattern, where)
+            for where, pattern in self._layers.tables("harmless", "symptoms")
+        ]

@@ -1,0 +1,123 @@
+"""Finding a GPU by its name, as people type it or nvidia-smi prints it."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from envbuild.core.arch import Capability
+from envbuild.core.errors import BadInput, EnvbuildError, Unknown
+from envbuild.matrix.layers import Layers
+from envbuild.matrix.records import Architecture, Gpu, Models, Naming, Uncovered
+
+_MEMORY = re.compile(r"(?<![a-z\d])(\d+)\s*gi?b?\b")
+_CAPABILITY = re.compile(r"(?:sm|compute)[_-]?(\d{2,3})[af]?|(\d{1,2}\.\d)[af]?")
+_WORD = re.compile(r"[a-z]+|\d+")
+_LAPTOP = "laptop"
+
+
+class Gpus:
+    def __init__(self, layers: Layers) -> None:
+        rows = layers.rows(Architecture, "capability", "gpus")
+        self.architectures = {row.capability: row for row in reversed(rows)}
+        self._naming = layers.one(Naming, "names", "gpus")
+        self.typical = self._naming.typical
+        self._uncovered = layers.rows(Uncovered, "uncovered", "gpus")
+        self._groups = layers.rows(Models, "models", "gpus")
+        self._optional = frozenset(self._naming.loose + self._naming.strict)
+        for (where, _), group in zip(layers.tables("models", "gpus"), self._groups, strict=True):
+            if group.capability not in self.architectures:
+                raise BadInput(
+                    f"{where}: key `capability` has no row of its own.", "Add it under `capability`."
+                )
+
+    @cached_property
+    def models(self) -> list[Gpu]:
+        return list(dict.fromkeys(gpu for _, gpu in self._named()))
+
+    def of_capability(self, capability: Capability) -> Gpu:
+        arch = self.architectures[capability]
+        return Gpu(capability.sm, arch, cpu=arch.cpu)
+
+    def find(self, typed: str) -> Gpu:
+        name = typed.strip().lower()
+        if match := _CAPABILITY.fullmatch(name):
+            return self._by_capability(typed, match[1] or match[2])
+        words = self._words(name)
+        found = self._matches(words)
+        if not found and _LAPTOP in words:  # the chip is the same; its memory is not known
+            found = [gpu._replace(memory=()) for gpu in self._matches([w for w in words if w != _LAPTOP])]
+        if not found:
+            raise self._no_such_gpu(typed, words)
+        if len({gpu.capability for gpu in found}) > 1:
+            choices = "\n".join(f"--gpu {gpu.slug}  ({gpu.capability.sm})" for gpu in found)
+            raise BadInput(f"{typed!r} could be any of several GPUs.", f"Say which:\n{choices}")
+        sizes = [size for size in found[0].memory if str(size) in _MEMORY.findall(name)]
+        return found[0]._replace(memory=tuple(sizes) or found[0].memory)
+
+    def _by_capability(self, typed: str, number: str) -> Gpu:
+        known = (c for c in self.architectures if number in (str(c), c.sm[3:]))
+        if capability := next(known, None):
+            return self.of_capability(capability)
+        raise self._not_covered(typed, number) or Unknown(
+            "unknown-gpu",
+            f"The matrix has no GPU of compute capability {typed.strip()}.",
+            f"It has {', '.join(c.sm for c in sorted(self.architectures))}.",
+        )
+
+    def _words(self, name: str) -> list[str]:
+        name = _MEMORY.sub(" ", name.replace("_", " "))
+        for pattern in self._naming.laptop:
+            name = re.sub(pattern, f" {_LAPTOP} ", name)
+        # Once for `a100-sxm4`, and again for `teslav100` or `4070tisuper` once those are taken apart.
+        name = re.sub("|".join(self._naming.noise), " ", name)
+        joined = "|".join((*self._naming.vendors, *self._naming.loose, "super", _LAPTOP))
+        name = re.sub("|".join(self._naming.noise), " ", re.sub(f"({joined})", r" \1 ", name))
+        words = _WORD.findall(name)
+        return [word for word in words if word != _LAPTOP] + [_LAPTOP] * (_LAPTOP in words)
+
+    def _matches(self, words: list[str]) -> list[Gpu]:
+        """The models that fit best: on every word, then on the words given, then on the strict ones."""
+        core = [word for word in words if word not in self._optional]
+        said = self._optional.intersection(words)
+        hint = max(core, key=len, default=None)
+        fitting = []
+        for name, gpu in self._named(hint) if hint else ():
+            parts = _WORD.findall(name.lower())
+            if sorted(part for part in parts if part not in self._optional) == sorted(core):
+                fitting.append((self._optional.intersection(parts), gpu))
+        exact = [gpu for has, gpu in fitting if said and said == has]
+        partial = [gpu for has, gpu in fitting if said <= has]
+        mixed_up = [gpu for has, gpu in fitting if said.difference(self._naming.loose) <= has]
+        found = exact or partial or mixed_up
+        return list({gpu.name: gpu for gpu in reversed(found)}.values())[::-1]
+
+    def _named(self, containing: str = "") -> Iterator[tuple[str, Gpu]]:
+        for group in self._groups:
+            arch = self.architectures[group.capability]
+            for names, memory in group.memory.items():
+                if containing in names.lower():
+                    gpu = Gpu(names.split("|")[0], arch, group.kind, tuple(memory), group.listed, group.cpu)
+                    yield from ((name, gpu) for name in names.split("|"))
+
+    def _not_covered(self, typed: str, name: str) -> Unknown | None:
+        for row in self._uncovered:
+            if re.search(row.pattern, name):
+                return Unknown("not-covered", f"{typed!r} is {row.what}, which is not covered.", row.instead)
+        return None
+
+    def _no_such_gpu(self, typed: str, words: list[str]) -> EnvbuildError:
+        import difflib
+
+        if refusal := self._not_covered(typed, typed.lower()):
+            return refusal
+        slugs = {gpu.slug.replace("-", ""): gpu.slug for gpu in self.models}
+        slugs |= {
+            "".join(w for w in slug.split("-") if w not in self._optional): slug for slug in slugs.values()
+        }
+        close = dict.fromkeys(slugs[key] for key in difflib.get_close_matches("".join(words), slugs, 4))
+        fix = "Give its compute capability as --gpu sm_XX; `nvidia-smi --query-gpu=compute_cap --format=csv` shows it."
+        if close:
+            fix = f"Did you mean {' or '.join(close)}?\n{fix}"
+        if any(vendor in typed.lower() for vendor in self._naming.vendors):
+            return Unknown("unknown-gpu", f"The matrix does not have the GPU {typed!r}.", fix)
+        return BadInput(f"{typed!r} is not a GPU name that envbuild knows.", fix)

@@ -1,0 +1,100 @@
+"""Matrix folders laid over one another: the shipped one, the user's refreshed one, then a team's."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import tomli  # compiled, so several times as fast as tomllib; `check` spends most of its time here
+
+from envbuild.core.errors import BadInput
+from envbuild.matrix.schema import record
+
+R = TypeVar("R")
+
+# The tables that each file may hold. `*` stands for a framework.
+TABLES = {
+    "gpus": ("capability", "names", "uncovered", "models"),
+    "cuda": ("toolkit", "major", "sonames", "wheels", "catch", "conda", "compat"),
+    "cudnn": ("range",),
+    "bases": ("python", "base"),
+    "packages": ("packages", "system", "mend", "conda", "compiled"),
+    "audit": ("audit",),
+    "symptoms": ("harmless", "symptom"),
+    "frameworks/*": (
+        "framework",
+        "build",
+        "built_with",
+        "distribution",
+        "limit",
+        "image",
+        "catch",
+        "unusable",
+        "family",
+    ),
+    "measured/*": ("build",),
+    "measured/cudnn": ("wheel",),
+    "measured/toolkits": ("release",),
+    "measured/sweep": ("sweep",),
+}
+
+
+class Layers:
+    """Rows come out top layer first, so the first row that fits is the one that counts."""
+
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self.folders = list(reversed(folders))
+        self._documents: dict[Path, dict[str, Any]] = {}
+
+    def names(self, folder: str) -> list[str]:
+        return sorted({path.stem for root in self.folders for path in (root / folder).glob("*.toml")})
+
+    def values(self, table: str, *files: str) -> Iterator[tuple[str, Any]]:
+        """Each layer's value for a top-level key, with where it stands."""
+        for root in self.folders:
+            for file in files:
+                path = root / f"{file}.toml"
+                if table in (document := self._read(path, file)):
+                    yield f"{path}: {table}", document[table]
+
+    def tables(self, table: str, *files: str) -> Iterator[tuple[str, Any]]:
+        for where, rows in self.values(table, *files):
+            if not isinstance(rows, list):
+                raise BadInput(f"{where} must be a list of tables.", f"Write each row under [[{table}]].")
+            for number, row in enumerate(rows, 1):
+                yield f"{where} row {number}", row
+
+    def rows(self, kind: type[R], table: str, *files: str) -> list[R]:
+        return [record(kind, row, where) for where, row in self.tables(table, *files)]
+
+    def one(self, kind: type[R], table: str, file: str) -> R:
+        """A single table, whose keys upper layers may replace one by one."""
+        merged: dict[str, Any] = {}
+        made = None
+        for where, value in reversed(list(self.values(table, file))):
+            merged = {**merged, **value} if isinstance(value, dict) else value
+            made = record(kind, merged, where)
+        if made is None:
+            raise BadInput(f"{file}.toml has no [{table}] table.", "Add it to that matrix file.")
+        return made
+
+    def _read(self, path: Path, file: str) -> dict[str, Any]:
+        if path not in self._documents:
+            self._documents[path] = _parse(path, TABLES.get(file) or TABLES[file.split("/")[0] + "/*"])
+        return self._documents[path]
+
+
+def _parse(path: Path, tables: tuple[str, ...]) -> dict[str, Any]:
+    try:
+        document = tomli.loads(path.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError) as error:
+        raise BadInput(
+            f"{path} cannot be read: {error}.", "Correct that matrix file, or remove it."
+        ) from None
+    for key in document:
+        if key not in tables:
+            raise BadInput(
+                f"{path}: key `{key}` is not one of {', '.join(tables)}.", "Correct that matrix file."
+            )
+    return document

@@ -1,0 +1,198 @@
+"""Turning TOML tables into records, with the file and key in every complaint."""
+
+import re
+import string
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, TypeVar
+
+from envbuild.core.arch import Capability, parse_targets
+from envbuild.core.errors import BadInput
+from envbuild.core.versions import OCI_CPUS, PLATFORMS, Platform, specifier, version
+from envbuild.matrix import records as r
+
+Parser = Callable[[Any], Any]
+R = TypeVar("R")
+
+
+def text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"expected text in quotes, found {value!r}")
+    return value
+
+
+def flag(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError(f"expected true or false, found {value!r}")
+    return value
+
+
+def checked(check: Callable[[str], object]) -> Parser:
+    def parse(value: Any) -> str:
+        check(text(value))
+        return str(value)
+
+    return parse
+
+
+def matching(pattern: str, example: str) -> Parser:
+    def parse(value: Any) -> str:
+        if not re.fullmatch(pattern, text(value)):
+            raise ValueError(f"expected {example}, found {value!r}")
+        return str(value)
+
+    return parse
+
+
+def one_of(*choices: str) -> Parser:
+    return matching("|".join(choices), "one of " + ", ".join(choices))
+
+
+def list_of(parser: Parser) -> Parser:
+    def parse(value: Any) -> tuple[Any, ...]:
+        if not isinstance(value, list):
+            raise ValueError(f"expected a list, found {value!r}")
+        return tuple(map(parser, value))
+
+    return parse
+
+
+def words(parser: Parser) -> Parser:
+    return lambda value: tuple(map(parser, text(value).split()))
+
+
+def template(*fields: str) -> Parser:
+    def check(value: str) -> None:
+        for _, field, _, _ in string.Formatter().parse(value):
+            if field is not None and field not in fields:
+                raise ValueError(f"{{{field}}} is not one of {', '.join(fields)}")
+
+    return checked(check)
+
+
+def platform(value: Any) -> Platform:
+    if text(value) not in _PLATFORMS:
+        raise ValueError(f"expected one of {', '.join(_PLATFORMS)}, found {value!r}")
+    return _PLATFORMS[value]
+
+
+def _memory(value: Any) -> Any:
+    sizes = value.values() if isinstance(value, dict) else [None]
+    if not all(isinstance(gb, list) and all(isinstance(n, int | float) for n in gb) for gb in sizes):
+        raise ValueError('expected lines such as memory."A100" = [40, 80]')
+    return value
+
+
+def _variables(value: Any) -> tuple[tuple[str, str], ...]:
+    if not isinstance(value, dict):
+        raise ValueError(f"expected a table of variables, found {value!r}")
+    return tuple(
+        (matching(r"[A-Za-z_]\w*", "a variable name")(k), template("majors")(v)) for k, v in value.items()
+    )
+
+
+def _percentage(value: Any) -> int:
+    if type(value) is not int or not 0 < value <= 100:
+        raise ValueError(f"expected a whole number from 1 to 100, found {value!r}")
+    return value
+
+
+def _requirement(value: Any) -> str:
+    match = re.fullmatch(r"[A-Za-z0-9][\w.-]*(.*)", text(value))
+    specifier(match[1] if match else value)
+    return str(value)
+
+
+def _nested(kind: type[Any]) -> Parser:
+    return lambda table: _record(kind, table)
+
+
+_PLATFORMS = {str(known): known for known in PLATFORMS}
+_targets = cache(parse_targets)
+NUMBER = matching(r"\d+(\.\d+)*", "a number such as 12.4")
+RANGE = checked(specifier)
+PATTERN = checked(re.compile)
+NAME = matching(r"[a-z0-9][a-z0-9+._-]*", "a package name")
+
+# How a key is read wherever it appears, unless its record says otherwise below. Other keys are text.
+_KEYS: dict[str, Parser] = {
+    **dict.fromkeys(("cuda", "cudnn", "first_cuda", "last_cuda", "first_driver", "last_driver"), NUMBER),
+    **dict.fromkeys(("linux", "windows", "seen", "listed", "ptx_isa", "driver", "glibc", "oldest"), NUMBER),
+    **dict.fromkeys(("gcc", "python", "nvcc_from"), NUMBER),
+    **dict.fromkeys(("versions", "gpus", "floating_cudnn", "releases"), RANGE),
+    **dict.fromkeys(("yanked", "install", "toolkit_predates_gpu", "in_smoke"), flag),
+    **dict.fromkeys(("cuda_is_built_in", "refuses_older_cuda", "needs_ptxas"), flag),
+    **dict.fromkeys(("unpin", "nvcc_at_run_time", "tagged"), flag),
+    **dict.fromkeys(("packages", "rdma"), list_of(NAME)),
+    **dict.fromkeys(
+        ("vendors", "loose", "strict", "typical", "parts", "aliases", "unused_libraries"), list_of(text)
+    ),
+    **dict.fromkeys(("noise", "laptop", "cuda_libraries"), list_of(PATTERN)),
+    **dict.fromkeys(("optional", "alternatives"), list_of(_nested(r.LibraryRule))),
+    **dict.fromkeys(("wheels", "companions", "legacy_build", "cuda_build"), list_of(_requirement)),
+    "version": checked(version),
+    "capability": lambda value: Capability.parse(text(value)),
+    "archs": lambda value: _targets(text(value)),
+    "platform": platform,
+    "cpu": one_of(*OCI_CPUS),
+    "kind": one_of("data-centre", "workstation", "desktop", "laptop"),
+    "severity": one_of("fail", "warn", "note"),
+    "memory": _memory,
+    "weight": _percentage,
+    **dict.fromkeys(("pattern", "name", "framework", "framework_pins"), PATTERN),
+    "env": _variables,
+    "message": template("gpu", "cuda", "build"),
+    "image": template("python"),
+    "requirement": _requirement,
+    "pins": words(_requirement),
+    "names": words(text),
+    "branches": words(NUMBER),
+    "pythons": cache(words(NUMBER)),
+    "extra": NAME,
+    "file": matching(r"[\w-]+/[\w.+-]+", "a subdir and a file name"),
+    "sha256": matching(r"[0-9a-f]{64}", "64 hexadecimal digits"),
+    "package": _nested(r.CondaFile),
+}
+_EXCEPTIONS: dict[type[Any], dict[str, Parser]] = {
+    r.Sonames: {"cuda": RANGE},
+    r.CudnnRange: {"cuda": RANGE, "cudnn": RANGE},
+    r.Catch: {"cuda": RANGE, "cudnn": RANGE},
+    r.BuiltWith: {"cuda": RANGE},
+    r.Base: {"pythons": RANGE},
+    r.Build: {"index": NAME},
+    r.ToolkitWheels: {"cudnn": NAME},
+    r.ImageNeed: {"glibc": RANGE, "python": RANGE},
+    r.PackageRules: {"cuda": PATTERN},
+    r.CondaSet: {"packages": list_of(_nested(r.CondaFile))},
+}
+
+
+def record(kind: type[R], table: Any, where: str) -> R:
+    made: R = value_of(_nested(kind), table, where)
+    return made
+
+
+def value_of(parser: Parser, value: Any, where: str) -> Any:
+    try:
+        return parser(value)
+    except ValueError as error:
+        raise BadInput(f"{where}: {error}.", "Correct that matrix file, or remove it.") from None
+
+
+def _record(kind: Any, table: Any) -> Any:
+    if not isinstance(table, Mapping):
+        raise ValueError(f"expected a table, found {table!r}")
+    exceptions = _EXCEPTIONS.get(kind, {})
+    values = {}
+    for key, value in table.items():
+        if key not in kind._fields:
+            raise ValueError(f"key `{key}` is not one of {', '.join(kind._fields)}")
+        try:
+            values[key] = (exceptions.get(key) or _KEYS.get(key, text))(value)
+        except (ValueError, TypeError, re.error) as error:
+            raise ValueError(f"key `{key}`: {error}") from None
+    try:
+        return kind(**values)
+    except TypeError:
+        missing = next(key for key in kind._fields if key not in values)
+        raise ValueError(f"key `{missing}` is missing") from None

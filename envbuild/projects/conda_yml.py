@@ -1,0 +1,81 @@
+"""conda's environment.yml, carried over to packages from the index."""
+
+import re
+from typing import Any
+
+import yaml
+
+from envbuild.core.errors import BadInput
+from envbuild.matrix.packages import Packages
+from envbuild.projects.project import Project
+from envbuild.projects.requirements_txt import read_line
+
+
+def read_conda(project: Project, path: str, packages: Packages) -> None:
+    origin = project.shown(path)
+    document = _load(project.text(path), origin)
+    for entry in document["dependencies"]:
+        if isinstance(entry, dict) and isinstance(entry.get("pip") or [], list) and set(entry) == {"pip"}:
+            for line in entry["pip"] or []:
+                read_line(project, line if isinstance(line, str) else "{...}", path, origin)
+        elif isinstance(entry, str):
+            _package(project, entry, origin, packages)
+        else:
+            raise BadInput(
+                f"{origin}: a dependency is neither a package nor a `pip:` list.", "Check its indentation."
+            )
+    for name in document.get("variables") or {}:
+        project.leave_out(f"the variable {name}", origin, "set it under [env] in envbuild.toml")
+
+
+def _load(text: str, origin: str) -> dict[str, Any]:
+    try:
+        # The base loader keeps every scalar as text, so that 3.10 stays 3.10.
+        document = yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+    except (yaml.YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        raise BadInput(
+            f"{origin} is not valid YAML{f' at line {mark.line + 1}' if mark else ''}.",
+            "Check its indentation.",
+        ) from None
+    if not isinstance(document, dict) or not isinstance(document.get("dependencies"), list):
+        raise BadInput(
+            f"{origin} has no `dependencies` list.", "Give a file as `conda env export` writes it."
+        )
+    return document
+
+
+def _package(project: Project, entry: str, origin: str, packages: Packages) -> None:
+    match = re.fullmatch(
+        r"(?:.*::)?([\w.-]+)\s*([<>=!~]*\s*\d[^=\s]*(?:\s*,\s*[<>=!]+\s*[^=\s,]+|(?<=[<>!])=[^=\s]+)*|=?\*)?(?:[=\s]+(\S+))?",
+        entry.strip(),
+    )
+    if not match or "|" in entry:
+        project.leave_out(entry, origin, "its version cannot be written for pip")
+        return
+    name, versions = re.sub(r"[_.]", "-", match[1].lower()), _range((match[2] or "").replace(" ", ""))
+    if name == "python":
+        project.python.append(re.sub(r"^==(\d+\.\d+).*", r"==\1.*", versions))
+        return
+    hint = (
+        re.match(r"==(\d+\.\d+)", versions)
+        if name in ("cudatoolkit", "pytorch-cuda", "cuda-version")
+        else None
+    )
+    project.cuda_hint = hint[1] if hint else project.cuda_hint
+    mend = packages.from_conda(name)
+    if mend and mend.system:
+        project.system.append(mend.system)
+        project.notes.append(f"{origin}: {entry} becomes Debian's {mend.system}, at the base's version.")
+    elif mend and not mend.to:
+        project.leave_out(entry, origin, mend.reason)
+    else:
+        project.wish((mend.to if mend else name) + versions, origin)
+        project.from_conda.add(mend.to if mend else name)
+
+
+def _range(text: str) -> str:
+    """To conda, `=1.2` means any 1.2.x."""
+    if loose := re.fullmatch(r"=?(\d+(?:\.\d+)*)(?:\.?\*)?", text):
+        return f"=={loose[1]}.*"
+    return "" if text.lstrip("=") == "*" else re.sub(r"^=?(?=\d)", "==", text)

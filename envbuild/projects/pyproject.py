@@ -1,0 +1,140 @@
+"""pyproject.toml: dependencies, extras and groups, as the standards and Poetry write them."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from envbuild.core.errors import BadInput
+from envbuild.projects.buildfiles import parse_toml
+from envbuild.projects.project import Project, beside, requirement
+from envbuild.projects.requirements_txt import read_line, read_local, read_requirements
+
+
+def read_pyproject(project: Project, path: str, extras: tuple[str, ...], groups: tuple[str, ...]) -> set[str]:
+    """Returns the extras and groups that the file has."""
+    origin = project.shown(path)
+    try:
+        file = _File(project, path, parse_toml(project.text(path), origin))
+        file.read(extras, groups)
+    except (TypeError, AttributeError, KeyError):
+        raise BadInput(
+            f"{origin} does not list its dependencies as the standard says.", "Each is a list of strings."
+        ) from None
+    return {*file.extras, *file.groups}
+
+
+class _File:
+    def __init__(self, project: Project, path: str, toml: dict[str, Any]) -> None:
+        self.project, self.path, self.origin = project, path, project.shown(path)
+        self.table, self.tool = toml.get("project", {}), toml.get("tool", {})
+        self.poetry, self.uv = self.tool.get("poetry", {}), self.tool.get("uv", {})
+        self.extras = _by_name(self.table.get("optional-dependencies", {}))
+        poetry_groups = {
+            name: list(_from_poetry(g.get("dependencies", {})))
+            for name, g in self.poetry.get("group", {}).items()
+        }
+        self.groups = _by_name(poetry_groups | toml.get("dependency-groups", {}))
+        self.seen: set[tuple[str, str]] = set()
+
+    def read(self, extras: tuple[str, ...], groups: tuple[str, ...]) -> None:
+        project, poetry = self.project, self.poetry.get("dependencies", {})
+        if not (self.table or poetry or self.groups):
+            read_local(project, posixpath.dirname(self.path) or ".", self.origin, True, [])
+        project.python += filter(
+            None, [self.table.get("requires-python"), _poetry_range(poetry.get("python", "*"))]
+        )
+        project.indexes += [
+            row["url"] for row in [*self.uv.get("index", []), *self.poetry.get("source", [])] if "url" in row
+        ]
+        self._add(self.table.get("dependencies") or list(_from_poetry(poetry)))
+        for line in self.uv.get("constraint-dependencies", []):
+            project.wish(line, self.origin, constraint=True)
+        for line in self.uv.get("override-dependencies", []):
+            project.leave_out(
+                f"the override {line}", self.origin, "a lock must satisfy every package's own requirements"
+            )
+        if "dependencies" in self.table.get("dynamic", []) and not poetry:
+            self._dynamic()
+        for kind, names in (("extra", extras), ("group", groups)):
+            for name in names:
+                self._named(kind, name)
+
+    def _dynamic(self) -> None:
+        files = self.tool.get("setuptools", {}).get("dynamic", {}).get("dependencies", {}).get("file")
+        if not files:
+            read_local(self.project, posixpath.dirname(self.path) or ".", self.origin, True, [])
+        for file in [files] if isinstance(files, str) else files or []:
+            read_requirements(self.project, beside(self.path, file))
+
+    def _named(self, kind: str, name: str) -> None:
+        name = canonicalize_name(name)
+        if (kind, name) not in self.seen:
+            self.seen.add((kind, name))
+            self._add((self.extras if kind == "extra" else self.groups).get(name, []))
+
+    def _add(self, entries: list[Any]) -> None:
+        if isinstance(entries, str):
+            raise TypeError
+        sources = _by_name(self.uv.get("sources", {}))
+        for entry in entries:
+            if isinstance(entry, dict):
+                self._named("group", entry["include-group"])
+                continue
+            parsed = None if entry.startswith(("./", "-e ")) else requirement(entry, self.origin)
+            name = parsed and canonicalize_name(parsed.name)
+            if parsed and name == canonicalize_name(self.table.get("name", "")):
+                for extra in parsed.extras:
+                    self._named("extra", extra)
+            else:
+                located = (
+                    _located(name, sources[name])
+                    if name in sources and isinstance(sources[name], dict)
+                    else ""
+                )
+                read_line(self.project, located or entry, self.path, self.origin)
+
+
+def _by_name(table: dict[str, Any]) -> dict[str, Any]:
+    return {canonicalize_name(name): value for name, value in table.items()}
+
+
+def _located(name: str, source: dict[str, Any]) -> str:
+    """A line for a dependency that uv or Poetry takes from a repository, a link or a folder."""
+    if "git" in source:
+        revision = source.get("rev") or source.get("tag") or source.get("branch")
+        folder = f"#subdirectory={source['subdirectory']}" if "subdirectory" in source else ""
+        return f"{name} @ git+{source['git']}{'@' + revision if revision else ''}{folder}"
+    if "path" in source:
+        return "-e " * bool(source.get("editable") or source.get("develop")) + f"./{source['path']}"
+    return f"{name} @ {source['url']}" if "url" in source else ""
+
+
+def _from_poetry(dependencies: dict[str, Any]) -> Iterator[str]:
+    for name, value in dependencies.items():
+        for one in value if isinstance(value, list) else [value]:
+            table = {"version": one} if isinstance(one, str) else one
+            if name == "python" or table.get("optional"):
+                continue
+            extras = f"[{','.join(table['extras'])}]" if table.get("extras") else ""
+            pythons = re.findall(r"([<>=!~]+)([\d.*]+)", _poetry_range(table.get("python", "*")))
+            markers = [f'python_version {op} "{number}"' for op, number in pythons] + [table.get("markers")]
+            marker = " and ".join(f"({marker})" for marker in markers if marker)
+            yield (
+                _located(name, table)
+                or f"{name}{extras}{_poetry_range(table.get('version', '*'))}{' ; ' * bool(marker)}{marker}"
+            )
+
+
+def _poetry_range(text: str) -> str:
+    def caret_or_tilde(match: re.Match[str]) -> str:
+        parts = [int(part) for part in re.findall(r"\d+", match[2])[:3]]
+        first_set = next((i for i, part in enumerate(parts) if part), len(parts) - 1)
+        keep = first_set if match[1] == "^" else min(1, len(parts) - 1)
+        return f">={match[2]},<{'.'.join(map(str, [*parts[:keep], parts[keep] + 1]))}"
+
+    text = re.sub(r"(?<=[\d*])\s+(?=[<>!=])", ",", text.strip()).replace(" ", "")
+    text = re.sub(r"(\^|~(?!=))(\d[\w.]*)", caret_or_tilde, text)
+    return "" if text == "*" else re.sub(r"^=?(?=\d)", "==", text)

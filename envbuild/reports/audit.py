@@ -1,0 +1,35 @@
+"""An audit as text and as JSON fields."""
+
+from typing import Any
+
+from envbuild.decide.auditing import Audit
+from envbuild.reports.table import table
+
+_WORDS = {"machine-code": "machine code", "ptx": "PTX only", "none": "nothing"}
+
+
+def audit_fields(audit: Audit) -> dict[str, Any]:
+    return {"packages": audit.packages, "serves": audit.serves, "notes": audit.notes}
+
+
+def audit_text(audit: Audit, list_gpus: bool) -> str:
+    if not audit.packages:
+        return ""
+    rows = [["Package", *audit.packages[0]["support"], "Built for"]]
+    for package in audit.packages:
+        largest = max(package["files"], key=lambda file: file["containers"])
+        rows.append(
+            [package["name"], *(_WORDS[level] for level in package["support"].values()), largest["general"]]
+        )
+    parts = [table(rows), *(f"Note: {note}" for note in audit.notes)]
+    if list_gpus:
+        served = [
+            [gpu["capability"], gpu["architecture"], _WORDS[gpu["support"]], gpu["examples"]]
+            for gpu in audit.serves
+        ]
+        parts.append(
+            table([["Serves", "Architecture", "With", "Such as"], *served])
+            if served
+            else "No GPU is served by every package."
+        )
+    return "\n\n".join(parts)

@@ -1,0 +1,36 @@
+"""A plan as text."""
+
+from collections.abc import Iterable
+from typing import Any
+
+
+def labelled(rows: Iterable[tuple[str, object]]) -> str:
+    """Two columns. A label that repeats is shown once, and a row with no value not at all."""
+    lines, previous = [], ""
+    for label, value in rows:
+        if value:
+            lines.append(f"{label if label != previous else '':<11}{value}".replace("\n", "\n" + " " * 11))
+            previous = label
+    return "\n".join(lines)
+
+
+def plan_text(plan: dict[str, Any], more: Iterable[tuple[str, object]] = (), driver_hint: str = "") -> str:
+    source = "the default index" if plan["index"] == "default" else f"{plan['framework']}'s own index"
+    libraries = (
+        f"CUDA {plan['cuda']}" + f", cuDNN {plan['cudnn']}" * bool(plan["cudnn"]) if plan["cuda"] else "none"
+    )
+    gpus = ", ".join(f"{gpu['name']} (compute capability {gpu['capability']})" for gpu in plan["gpus"])
+    return labelled(
+        [
+            ("GPU", gpus),
+            ("Framework", f"{plan['requirement']}, from {source}"),
+            ("Libraries", libraries),
+            ("Kernels", plan["archs"] and f"{plan['archs']} ({plan['evidence']})"),
+            ("Python", f"{plan['python'] or 'any'} on {plan['platform']}"),
+            ("Driver", plan["min_driver"] and f"{plan['min_driver']} or later{driver_hint}"),
+            *(("Not newer", line) for line in plan["passed_over"]),
+            *(("Held", f"{limit['requirement']}: {limit['reason']}") for limit in plan["limits"]),
+            *(("Note", note) for note in plan["notes"]),
+            *more,
+        ]
+    )

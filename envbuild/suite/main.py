@@ -1,0 +1,85 @@
+"""The suite's own command line, for use where envbuild is not installed."""
+
+from __future__ import annotations
+
+import argparse
+import base64
+import json
+import signal
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from ..core.findings import EXIT_CODES, verdict
+from . import views
+from .image_check import check_image
+from .runner import Run
+
+EVENT = "envbuild-smoke "  # marks our lines in a log that others also write to
+DEFAULT_TIMEOUT = 120
+
+
+def encode(config: dict[str, Any]) -> str:
+    """One word that survives any shell, batch script or manifest."""
+    return base64.urlsafe_b64encode(json.dumps(config).encode()).decode()
+
+
+def main(expected: Path | None = None) -> int:
+    options = _parser().parse_args()
+    config = json.loads(expected.read_text(encoding="utf-8")) if expected else {}
+    if options.image_check:
+        findings = check_image(config)
+        print(
+            "\n".join(f.text() for f in findings) or "The image is as planned. It has not been run on a GPU."
+        )
+        return EXIT_CODES[verdict(findings)]
+    config.update(device=options.device, timeout=options.timeout, only=options.only)
+    config["checks"] = {path.name: path.read_text(encoding="utf-8") for path in options.check}
+    config.update(json.loads(base64.urlsafe_b64decode(options.events)) if options.events else {})
+
+    def show(step: dict[str, Any]) -> None:
+        if options.events:
+            print(EVENT + json.dumps({"step": step}), flush=True)
+        else:
+            print(views.row(step), file=sys.stderr, flush=True)
+
+    signal.signal(
+        signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM)
+    )  # so that the worker is stopped too
+    with tempfile.TemporaryDirectory(prefix="smoke-") as scratch:
+        report = {**Run(config, Path(scratch), show).report(), "lock": config.get("lock")}
+    if options.junit:
+        options.junit.write_text(views.junit([report]), encoding="utf-8")
+    if options.events:
+        print(EVENT + json.dumps({"report": report}), flush=True)
+    elif options.json:
+        print(json.dumps(report, indent=2))
+    else:
+        print("\n".join([*(finding.text() for finding in views.findings_of(report)), views.summary(report)]))
+    return EXIT_CODES[report["verdict"]]
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="smoke", description="Run kernels on the GPU and compare them with the CPU."
+    )
+    parser.add_argument("--device", choices=["gpu", "cpu"], default="gpu", help="cpu validates no GPU")
+    parser.add_argument("--only", action="append", metavar="PATTERN", help="run only these kernels")
+    parser.add_argument(
+        "--check", action="append", type=Path, default=[], metavar="FILE", help="a script of your own"
+    )
+    parser.add_argument("--timeout", type=float, default=DEFAULT_TIMEOUT, help="seconds for each kernel")
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    parser.add_argument("--junit", type=Path, metavar="FILE", help="also write JUnit XML")
+    parser.add_argument(
+        "--image-check", action="store_true", help="check what needs no GPU; the build ends with this"
+    )
+    parser.add_argument(
+        "--events", help=argparse.SUPPRESS
+    )  # envbuild passes its options here and reads JSON lines
+    return parser
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,77 @@
+"""The process that touches the GPU. The runner replaces it after a crash, a hang or any failure.
+
+It takes one JSON request a line on standard input and answers each on standard output. What the
+libraries print goes to standard error, which the runner keeps for explaining failures.
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import sys
+import traceback
+from typing import Any
+
+from .driver import Driver, DriverError
+from .kernel import Kernel, Place, Skip, Wrong, compare
+
+
+def kernels_of(framework: str) -> Any:
+    """A module with KERNELS, start, values, on_gpu and declared_targets."""
+    return importlib.import_module(framework if "." in framework else f"{__package__}.kernels.{framework}")
+
+
+class Worker:
+    def driver(self) -> dict[str, Any]:
+        return Driver().describe()
+
+    def launch(self, gpu: int) -> dict[str, Any]:
+        Driver().launch(gpu)
+        return {}
+
+    def start(self, framework: str, gpu: int | None, capability: list[int]) -> dict[str, Any]:
+        self._module = kernels_of(framework)
+        self._place = Place(gpu, False, (capability[0], capability[1]))
+        version = self._module.start(self._place)
+        self._kernels: dict[str, Kernel] = {kernel.name: kernel for kernel in self._module.KERNELS}
+        return {"version": version, "kernels": {name: kernel.slow for name, kernel in self._kernels.items()}}
+
+    def run(self, name: str) -> dict[str, Any]:
+        kernel, module = self._kernels[name], self._module
+        outputs = kernel.run(self._place)
+        if self._place.gpu is not None and not all(map(module.on_gpu, outputs)):
+            raise Wrong("cpu-fallback", "its result was computed on the CPU")
+        got = [module.values(output) for output in outputs]
+        expected = [module.values(output) for output in kernel.run(Place(None, reference=True))]
+        if len(got) != len(expected):
+            raise Wrong("wrong-result", f"it gave {len(got)} arrays where the CPU gave {len(expected)}")
+        return {"error": max(compare(a, b, kernel.precision) for a, b in zip(got, expected))}
+
+    def answer(self, request: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return {"status": "pass", **getattr(self, request.pop("do"))(**request)}
+        except Skip as skip:
+            return {"status": "skip", "detail": str(skip)}
+        except DriverError as error:
+            return {"status": "fail", "detail": str(error), "finding": list(error.finding)}
+        except Wrong as wrong:
+            return {"status": "fail", "detail": str(wrong), "cause": wrong.cause}
+        except Exception as error:
+            traceback.print_exc()
+            first_line = next(iter(str(error).strip().splitlines()), "")
+            return {"status": "fail", "detail": f"{type(error).__name__}: {first_line[:400]}"}
+
+
+def main() -> None:
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    worker = Worker()
+    for line in sys.stdin:
+        answer = worker.answer(json.loads(line))
+        sys.stderr.flush()
+        print(json.dumps(answer), file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Measuring builds from wheels. A framework's reader is the module named after it."""

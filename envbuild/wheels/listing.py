@@ -1,0 +1,95 @@
+"""Wheel files as an index lists them."""
+
+import re
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+from packaging.version import InvalidVersion
+
+from envbuild.core.versions import PLATFORMS, Platform, numbers, version
+
+_OLD_MANYLINUX = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": "2.17"}
+
+
+class Link(NamedTuple):
+    filename: str
+    url: str
+    yanked: bool = False
+    requires_python: str = ""
+    uploaded: str = ""
+
+
+class WheelFile(NamedTuple):
+    filename: str
+    url: str
+    version: str  # without its local part
+    local: str
+    python: str  # empty if it serves any
+    platform: Platform | None  # None if it serves any
+    glibc: str
+    yanked: bool
+    requires_python: str
+    uploaded: str
+
+
+class Shelf(Protocol):
+    """An index, as readers see it."""
+
+    def wheels(self, project: str) -> list[WheelFile]: ...
+
+    def open(self, wheel: WheelFile) -> AbstractContextManager[zipfile.ZipFile]: ...
+
+
+class Release(NamedTuple):
+    """The wheels of one version for one platform. They differ only in their Python."""
+
+    version: str
+    platform: Platform
+    wheels: tuple[WheelFile, ...]
+
+    @property
+    def sample(self) -> WheelFile:
+        return min(self.wheels, key=lambda wheel: (wheel.yanked, wheel.filename))
+
+    @property
+    def yanked(self) -> bool:
+        return self.sample.yanked
+
+    @property
+    def pythons(self) -> tuple[str, ...]:
+        offered = {wheel.python for wheel in self.wheels if wheel.python and wheel.yanked == self.yanked}
+        return tuple(sorted(offered, key=numbers))
+
+
+def parse_wheel(link: Link) -> WheelFile | None:
+    """None for what no image would install: source archives, pre-releases, macOS, free-threaded Pythons."""
+    match = re.fullmatch(r"[\w.]+-([^-]+)(?:-\d\w*)?-([\w.]+)-(\w+)-([\w.]+)\.whl", link.filename)
+    try:
+        number = version(match[1]) if match else None
+    except InvalidVersion:
+        return None
+    if not match or not number or number.is_prerelease or match[3].endswith("t") or "cp2" in match[2]:
+        return None
+    tags = match[4].replace("win_amd64", "windows_x86_64")
+    platform = next((p for p in PLATFORMS if re.search(rf"(?<!musl){p.os}\w*_{p.cpu}", tags)), None)
+    if platform is None and tags != "any":
+        return None
+    python = re.fullmatch(r"cp3(\d+)", match[2]) if match[3] != "abi3" else None
+    floors = [f"2.{minor}" for minor in re.findall(r"manylinux_2_(\d+)", tags)]
+    floors += [floor for tag, floor in _OLD_MANYLINUX.items() if f"{tag}_" in tags]
+    glibc = min(floors, key=numbers, default="")
+    facts = number.public, number.local or "", f"3.{python[1]}" if python else "", platform, glibc
+    return WheelFile(link.filename, link.url, *facts, link.yanked, link.requires_python, link.uploaded)
+
+
+def releases(wheels: Iterable[WheelFile]) -> list[Release]:
+    """Oldest first. A wheel for any platform counts for each."""
+    grouped = defaultdict(list)
+    for wheel in wheels:
+        for platform in [wheel.platform] if wheel.platform else PLATFORMS:
+            grouped[wheel.version, platform].append(wheel)
+    ordered = sorted(grouped, key=lambda key: (version(key[0]), PLATFORMS.index(key[1])))
+    return [Release(*key, tuple(grouped[key])) for key in ordered]

@@ -1,0 +1,1 @@
+"""Read, decide, write. Workflows return values and never print."""

@@ -1,0 +1,103 @@
+"""Putting questions to the resolver, including about packages that cannot be built just to learn their needs."""
+
+import re
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from envbuild.core.versions import version
+from envbuild.decide.pins import Pins
+from envbuild.matrix.catalogue import Matrix
+from envbuild.projects.buildfiles import Declared, declared
+from envbuild.world.resolver import NoSolution, Question, Resolver
+
+if TYPE_CHECKING:  # it brings in `requests`, which a plain `make` loads while uv is running
+    from envbuild.world.index import Index
+
+
+class Asker:
+    """A package that compiles CUDA code imports torch in its setup.py, so uv is given its metadata instead."""
+
+    def __init__(self, resolver: Resolver, matrix: Matrix) -> None:
+        self.resolver, self.matrix = resolver, matrix
+        self._declared: dict[str, Declared] = {}
+        self._metadata: dict[tuple[str, str], dict[str, object]] = {}
+        self._linked: set[str] = set()
+
+    @cached_property
+    def index(self) -> "Index":
+        from envbuild.world.index import Index
+
+        return Index(self.resolver.default_index(), self.resolver.settings)
+
+    def declared(self, url: str) -> Declared:
+        from envbuild.world.sources import build_files
+
+        if url not in self._declared:
+            self._declared[url] = declared(build_files(url, self.resolver.settings).get, url)
+        return self._declared[url]
+
+    def inspect_link(self, name: str, url: str) -> None:
+        """For a requirement on a repository or an archive."""
+        self._linked.add(name)
+        if not url.partition("#")[0].endswith(".whl") and (package := self.declared(url)).cuda:
+            self._describe(name, package.version or "0", package)
+
+    def resolve(self, question: Question) -> Pins:
+        while True:
+            described = {name for name, _ in self._metadata} | self._linked
+            unread = [
+                row.name for row in self.matrix.packages.compiled_rows if re.fullmatch(r"[\w-]+", row.name)
+            ]
+            stand_ins: list[dict[str, object]] = [
+                {"name": n, "requires-dist": ["torch"]} for n in unread if n not in self._linked
+            ]
+            try:
+                pins = self.resolver.resolve(
+                    question._replace(metadata=(*self._metadata.values(), *stand_ins))
+                )
+            except NoSolution as error:
+                if (
+                    error.unbuildable
+                    and error.unbuildable[0] not in described
+                    and self._read(*error.unbuildable, only_cuda=True)
+                ):
+                    continue
+                raise
+            new = [
+                pins[n]
+                for n in unread
+                if n in pins and not pins[n].url and (n, pins[n].version) not in self._metadata
+            ]
+            if not [pin for pin in new if self._read(pin.name, pin.version)]:
+                return pins
+
+    def source_archives(self, question: Question, pins: Pins) -> dict[str, str]:
+        return self.resolver.source_archives(question._replace(metadata=tuple(self._metadata.values())), pins)
+
+    def _read(self, name: str, release: str, only_cuda: bool = False) -> bool:
+        for link in self.index.links(name):
+            number = re.fullmatch(r".+-(\d[^-]*)\.(tar\.gz|zip)", link.filename)
+            if (
+                number
+                and number[1] == release
+                and ((package := self.declared(link.url)).cuda or not only_cuda)
+            ):
+                self._describe(name, release, package)
+                return True
+        return False
+
+    def _describe(self, name: str, release: str, package: Declared) -> None:
+        try:
+            release, requires = (
+                str(version(release)),
+                [str(Requirement(line)) for line in package.requires or []],
+            )
+        except (InvalidRequirement, ValueError):
+            release, requires = "0", []
+        self._metadata[name, release] = {
+            "name": name,
+            "version": release,
+            "requires-dist": [*requires, "torch"],
+        }

@@ -1,0 +1,175 @@
+"""From a locked stack to the rest of its environment: sources, system packages, the base and the build context."""
+
+import os
+import posixpath
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from envbuild.core.errors import BadInput, Failed
+from envbuild.core.secrets import redact
+from envbuild.decide.environment import Environment, Sources
+from envbuild.decide.pins import Pins
+from envbuild.decide.plan import Plan, default_base
+from envbuild.matrix.catalogue import Matrix
+from envbuild.projects.mending import Wishes, name_of
+from envbuild.projects.project import Project
+from envbuild.workflows.asking import Asker
+from envbuild.workflows.base import PinnedBase
+from envbuild.workflows.locking import Locked
+from envbuild.workflows.reading import from_folder
+from envbuild.workflows.sources import plan_sources
+from envbuild.workflows.writing import Existing
+from envbuild.world import conda
+
+NEVER_COPIED = (
+    ".git",
+    ".env",
+    ".env.*",
+    ".netrc",
+    ".pypirc",
+    "pip.conf",
+    "uv.toml",
+    ".venv",
+    "__pycache__",
+    "*.egg-info",
+)
+
+
+def assemble(
+    locked: Locked,
+    project: Project,
+    wishes: Wishes,
+    folder: Path,
+    kept: Existing,
+    pin: Callable[[str], PinnedBase],
+    asker: Asker,
+) -> tuple[Environment, PinnedBase]:
+    plan, matrix, request = locked.plan, asker.matrix, locked.plan.wanted.request
+    built = tuple(local for local in project.locals if local.cuda or not local.editable)
+    many = (
+        bool(wishes.packages or request.as_of or locked.others)
+        or not plan.stack.framework.traits.cuda_is_built_in
+    )
+    sources = plan_sources(locked, built, kept, many, asker)
+    base = pin(base_image(plan, sources.gcc, matrix))
+    packages = {
+        "cuda": plan.stack.conda.packages if plan.stack.conda else (),
+        "compat": [plan.stack.compat.package] if plan.stack.compat else [],
+    }
+    links = {name: conda.links(files) for name, files in packages.items() if files} | (
+        {"nvcc": list(sources.nvcc)} if sources.nvcc else {}
+    )
+    system, reasons = _system(locked, sources, project, matrix)
+    notes = [*plan.notes, *wishes.notes, *_overridden(wishes, locked.pins), *reasons]
+    notes += [
+        f"{local.name} holds CUDA code, so it is compiled into the image and not editable."
+        for local in built
+        if local.editable
+    ]
+    environment = Environment(
+        plan._replace(notes=tuple(dict.fromkeys(notes))),
+        locked.others,
+        locked.pins,
+        _index_lines(locked),
+        sources,
+        links,
+        system,
+        base.reference,
+        base.system_date,
+        tuple(_in_project(local.import_root, local.name) for local in project.locals if local not in built),
+    )
+    return (_with_context(environment, project, folder) if built or request.source else environment), base
+
+
+def base_image(plan: Plan, gcc: str, matrix: Matrix) -> str:
+    if plan.wanted.request.base_image:
+        return plan.wanted.request.base_image
+    if base := default_base(plan, gcc, matrix):
+        return base.image.format(python=plan.python)
+    raise Failed(
+        "abi-mismatch",
+        f"No base image in the matrix suits {plan.stack} on Python {plan.python}.",
+        "Give --base-image.",
+    )
+
+
+def _system(
+    locked: Locked, sources: Sources, project: Project, matrix: Matrix
+) -> tuple[tuple[str, ...], list[str]]:
+    request = locked.plan.wanted.request
+    for name in request.system:
+        if not re.fullmatch(r"[a-z0-9][a-z0-9+.-]*[a-z0-9+](=[\w.+:~-]+)?", name, re.ASCII):
+            raise BadInput(
+                f"`system` holds {name!r}, which is not a Debian package name.",
+                "List one package in each string.",
+            )
+    unasked = {
+        name: needs
+        for name, pin in locked.pins.items()
+        if (needs := matrix.packages.system(name, pin.version))
+    }
+    packages = {
+        *request.system,
+        *project.system,
+        *(package for needs in unasked.values() for package in needs),
+    }
+    packages |= {package for need in locked.plan.needs for package in need.packages}
+    packages |= {*matrix.packages.rules.rdma * request.rdma, *["gcc", "g++"] * sources.nvcc_stays}
+    return tuple(sorted(packages)), [
+        f"{', '.join(needs)} is added for {name}." for name, needs in unasked.items()
+    ]
+
+
+def _overridden(wishes: Wishes, pins: Pins) -> list[str]:
+    notes = []
+    for wish in wishes.left_to_framework:
+        pin = pins.get(name_of(wish))
+        if not pin or not wish.requirement.specifier.contains(pin.version):
+            instead = f"the framework needs {pin.version}" if pin else "this stack does not use it"
+            notes.append(
+                f"{wish.origin}: {wish.requirement.name}{wish.requirement.specifier} is set aside: {instead}."
+            )
+    return notes
+
+
+def _index_lines(locked: Locked) -> tuple[str, ...]:
+    used = {pin.index for pin in locked.pins.values() if pin.index and not pin.url} - {
+        page.rstrip("/") for page in locked.question.pages
+    }
+    order = [redact(url).rstrip("/") for url in locked.question.indexes]
+    indexes = sorted(used, key=lambda url: (order.index(url) if url in order else len(order), url))
+    return (
+        *(f"--extra-index-url {url}" for url in indexes),
+        *(f"--find-links {page}" for page in locked.question.pages),
+    )
+
+
+def _in_project(path: str, name: str) -> str:
+    """The project's root is the folder's parent. That is what `make run` mounts, and what an image may copy from."""
+    if path == ".." or (path.startswith("../") and not path.startswith("../..")):
+        return posixpath.normpath(path[3:] or ".")
+    raise BadInput(
+        f"{name} is outside the folder that holds the environment folder.", "Put --out in the project's root."
+    )
+
+
+def _with_context(environment: Environment, project: Project, folder: Path) -> Environment:
+    sources, name = environment.sources, os.path.basename(from_folder(folder, "."))
+    inside = tuple(local._replace(path=_in_project(local.path, local.name)) for local in sources.locals)
+    with_logins = [
+        path[3:]
+        for path, text in project.texts.items()
+        if path.startswith("../") and redact(text) != text and "${" not in text
+    ]
+    own = (project.optional_text("../.dockerignore") or "").splitlines()
+    ignored = (
+        *own,
+        *(f"**/{pattern}" for pattern in NEVER_COPIED),
+        *with_logins,
+        f"!{name}/requirements.lock",
+        *(f"!{name}/{part}" for part in ("image", "locks", "smoke")),
+    )
+    return environment._replace(
+        sources=sources._replace(locals=inside), context="..", folder_in_context=f"{name}/", ignored=ignored
+    )

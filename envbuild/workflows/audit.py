@@ -1,0 +1,86 @@
+"""`audit`: open a library, wheel, folder or image, and judge the GPU code in it."""
+
+import os
+import re
+import zipfile
+from pathlib import Path
+
+from envbuild.binaries.tree import Tree
+from envbuild.core.errors import BadInput, Unknown
+from envbuild.core.reference import Reference
+from envbuild.decide.auditing import Audit, audit
+from envbuild.decide.loading import Loader
+from envbuild.decide.lock import LOCK
+from envbuild.matrix.catalogue import Matrix
+from envbuild.matrix.records import Gpu
+from envbuild.world import trees
+from envbuild.world.engine import Engine, find_engine
+from envbuild.world.folder import require_lock
+from envbuild.world.host import loadable_libraries
+
+
+def audit_target(target: str, gpus: tuple[Gpu, ...], driver: str, matrix: Matrix, engine: str = "") -> Audit:
+    path = Path(target)
+    if os.path.isfile(path / LOCK):
+        lock = require_lock(path)
+        if not lock.image:
+            raise BadInput(
+                f"{target} holds several environments.", f"Name one: {', '.join(lock.environments)}."
+            )
+        gpus = gpus or tuple(matrix.gpus.find(gpu["name"]) for gpu in lock.plan["gpus"])
+        return audit_image(lock.image, gpus, driver, matrix, find_engine(engine))
+    if os.path.isdir(path):
+        library_path = tuple(filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")))
+        tree = trees.read_folder(path)
+        # A folder of Python packages is an environment. Any other is a set of lone libraries.
+        return audit(
+            tree,
+            gpus,
+            driver,
+            Loader(library_path, frozenset(loadable_libraries())) if tree.packages else None,
+            matrix,
+        )
+    if os.path.lexists(path):
+        return audit(_read_file(path), gpus, driver, None, matrix)
+    if re.search(r"^[./~]|\.(so[\d.]*|whl)$", target):
+        raise BadInput(
+            f"{target} does not exist.", "Give a library, a wheel, a folder or the name of a local image."
+        )
+    Reference.parse(target.replace("sha256:", "", 1) if target.startswith("sha256:") else target)
+    return audit_image(target, gpus, driver, matrix, find_engine(engine))
+
+
+def audit_image(image: str, gpus: tuple[Gpu, ...], driver: str, matrix: Matrix, engine: Engine) -> Audit:
+    details = engine.inspect(image)
+    if details is None:
+        raise Unknown(
+            "no-image", f"{image} is neither a path nor an image in {engine.name}.", "Build or pull it first."
+        )
+    variables = dict(line.partition("=")[::2] for line in details["Config"].get("Env") or [])
+    with engine.export(image) as stream:
+        tree = trees.read_tar(stream)
+    return audit(
+        tree,
+        gpus,
+        driver,
+        Loader(tuple(filter(None, variables.get("LD_LIBRARY_PATH", "").split(":")))),
+        matrix,
+    )
+
+
+def _read_file(path: Path) -> Tree:
+    if not os.path.isfile(path):
+        raise BadInput(
+            f"{path} is not a regular file, or is a link that leads nowhere.", "Give the file itself."
+        )
+    if path.suffix == ".whl":
+        return trees.read_wheel(path)
+    tree = trees.read_file(path)
+    if tree.libraries or tree.corrupt:
+        return tree
+    if zipfile.is_zipfile(path):
+        return trees.read_wheel(path)
+    raise BadInput(
+        f"{path} is neither a 64-bit Linux library nor a wheel.",
+        "For a saved image, `docker load` it and give its name.",
+    )

@@ -1,0 +1,48 @@
+"""Pinning the base image, and the date of its system packages."""
+
+import datetime
+import re
+from typing import NamedTuple
+
+from envbuild.core.findings import WARN, Finding
+from envbuild.core.reference import Reference
+from envbuild.core.versions import Platform
+from envbuild.decide.lock import Lock
+from envbuild.world.settings import Settings
+
+
+class PinnedBase(NamedTuple):
+    image: str
+    digest: str
+    system_date: str
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def reference(self) -> str:
+        return f"{self.image}@{self.digest}" if self.digest else self.image
+
+
+def pin_base(image: str, platform: Platform, kept: Lock | None, settings: Settings) -> PinnedBase:
+    reference, name = Reference.parse(image), image.partition("@")[0]
+    same = kept and kept.base_image == name and reference.digest in ("", kept.base_digest)
+    if kept and same and kept.base_digest:
+        return PinnedBase(name, kept.base_digest, kept.system_date)
+    today = datetime.datetime.now(datetime.timezone.utc).strftime("%Y%m%dT000000Z")
+    if reference.digest:
+        return PinnedBase(name, reference.digest, today)
+    from envbuild.world import registry
+
+    try:
+        digest, created = registry.pin(reference, platform, settings)
+    except registry.Unavailable as error:
+        message = f"The base image {image} is written by its tag, so it can change between builds ({error})."
+        fix = "Run this again where the registry can be reached, or give --base-image with a digest."
+        return PinnedBase(
+            name,
+            "",
+            kept.system_date if kept and same else today,
+            (Finding("base-unpinned", WARN, message, fix),),
+        )
+    # Packages older than the base could not be installed over it.
+    built = re.fullmatch(r"(\d{4})-(\d\d)-(\d\dT\d\d):(\d\d):(\d\d)[\d.]*Z", created)
+    return PinnedBase(name, digest, max(today, "".join(built.groups()) + "Z" if built else ""))

@@ -1,0 +1,51 @@
+"""Writing a CI pipeline for a folder into its repository."""
+
+import json
+import re
+from importlib import metadata
+from pathlib import Path
+
+from envbuild.core.errors import BadInput
+from envbuild.core.secrets import redact
+from envbuild.decide.pipelines import pipeline
+from envbuild.decide.templating import one_line
+from envbuild.workflows.folders import members
+from envbuild.world.files import read_text, write_files
+from envbuild.world.templates import load_templates
+
+
+def write_pipeline(system: str, folder: Path, force: bool) -> str:
+    """Returns a line that says where it went."""
+    folder = folder.resolve()
+    root = next((parent for parent in (folder, *folder.parents) if (parent / ".git").exists()), folder.parent)
+    place = one_line(folder.relative_to(root).as_posix())
+    if "${{" in place:
+        raise BadInput(f"A pipeline would read the path {place!r} as an expression.", "Rename the folder.")
+    locks = {path.relative_to(root).as_posix(): lock for path, lock in members(folder).items()}
+    text = pipeline(system, place, locks, _installed_from(), load_templates())
+    slug = re.sub(r"\W+", "-", place).strip("-") or "environment"
+    name, remark = f".github/workflows/envbuild-{slug}.yml", ""
+    if system == "gitlab":
+        main = read_text(root / ".gitlab-ci.yml")
+        name = (
+            ".gitlab-ci.yml"
+            if main is None or "envbuild make --ci gitlab" in main
+            else f".gitlab/envbuild-{slug}.yml"
+        )
+        remark = f"; add `include: [{name}]` to .gitlab-ci.yml" * (name != ".gitlab-ci.yml")
+    if read_text(root / name) not in (None, text) and not force:
+        raise BadInput(
+            f"{root / name} exists and differs. It was left as it is.", "Overwrite it with --force."
+        )
+    write_files(root, {name: text})
+    return f"{root / name}{remark}"
+
+
+def _installed_from() -> str:
+    """Where this envbuild came from, if a runner could get it there too."""
+    try:
+        origin = json.loads(metadata.distribution("envbuild").read_text("direct_url.json") or "{}")
+    except metadata.PackageNotFoundError:
+        return ""
+    url, vcs = redact(origin.get("url", "")), origin.get("vcs_info")
+    return (f"git+{url}@{vcs['commit_id']}" if vcs else url) if url.startswith("https://") else ""

@@ -1,0 +1,106 @@
+"""A folder as a whole: the request in its envbuild.toml, its several environments, and drift."""
+
+import re
+from itertools import product
+from pathlib import Path
+
+from envbuild.core.errors import BadInput
+from envbuild.core.findings import FAIL, OK, WARN, Finding, verdict
+from envbuild.decide.config import CONFIG, Config
+from envbuild.decide.lock import LOCK, Lock, drift
+from envbuild.decide.request import OPTIONS, Request
+from envbuild.matrix.catalogue import Matrix
+from envbuild.workflows.make import Made, Options, make
+from envbuild.workflows.reading import from_folder
+from envbuild.workflows.writing import read_config, write_folder
+from envbuild.world.files import read_text
+from envbuild.world.folder import read_lock, require_lock
+
+
+def config_for(given: Request, folder: Path, force: bool) -> Config:
+    """Options that name both a GPU and what to install are a new request. Fewer change the folder's own."""
+    try:
+        config = read_config(folder)
+    except BadInput:
+        if not (force and given.gpu):
+            raise
+        config = None
+    if config is None:
+        if given == Request():
+            raise BadInput(
+                f"{folder} has no {CONFIG}, and no options were given.",
+                "For example: --gpu a100 --framework torch",
+            )
+        return Config(given)
+    whole = bool(given.gpu and (given.framework or given.requirements))
+    request = config.request._replace(
+        **{key: getattr(given, key) for key in OPTIONS if whole or getattr(given, key)}
+    )
+    return Config(request, {} if whole else config.matrix)
+
+
+def environments(config: Config) -> dict[str, Request]:
+    """Each subfolder's request, with its paths one level further from the project."""
+    request, made = config.request, {}
+    gpus = [(gpu,) for gpu in config.matrix.get("gpu", ())] or [request.gpu]
+    for framework, gpu in product(config.matrix.get("framework") or [request.framework], gpus):
+        name = re.sub(r"[^a-z0-9]+", "-", " ".join([framework, *gpu]).lower()).strip("-")
+        if not name or name in made:
+            raise BadInput(
+                f"[matrix] names the environment {name!r} twice, or gives it no GPU.", "Correct that table."
+            )
+        paths = {
+            key: tuple(f"../{path}" for path in getattr(request, key)) for key in ("requirements", "checks")
+        }
+        made[name] = request._replace(gpu=gpu, framework=framework, **paths)  # type: ignore[arg-type]
+    return made
+
+
+def make_folder(config: Config, folder: Path, matrix: Matrix, options: Options) -> dict[str, Made]:
+    """The key is the subfolder, or empty for a folder that is one environment."""
+    if not config.matrix:
+        return {"": make(config.request, folder, matrix, options)}
+    from envbuild.decide.pipelines import group_files
+    from envbuild.world.templates import load_templates
+
+    made = {
+        name: make(request, folder / name, matrix, options._replace(nested=True))
+        for name, request in environments(config).items()
+    }
+    if all(verdict(one.findings) in (OK, WARN) for one in made.values()):
+        files = group_files({name: require_lock(folder / name) for name in made}, load_templates())
+        write_folder(folder, files, config, Lock(config.request, {}, environments=tuple(made)), options.force)
+    return made
+
+
+def members(folder: Path) -> dict[Path, Lock]:
+    """The environment that a folder is, or those that it holds."""
+    lock = require_lock(folder)
+    return {folder / name: require_lock(folder / name) for name in lock.environments} or {folder: lock}
+
+
+def find_drift(config: Config, folder: Path) -> list[Finding]:
+    """It reads only this folder and the project's dependency files."""
+    lock = read_lock(folder)
+    if lock is None:
+        return [
+            Finding("drift", FAIL, f"{folder} has no {LOCK}.", "Run `envbuild make` and commit the result.")
+        ]
+    findings = drift(
+        lock,
+        config.request,
+        {name: read_text(from_folder(folder, name)) for name in (*lock.inputs, *lock.files)},
+    )
+    wanted = environments(config) if config.matrix else {}
+    if set(wanted) != set(lock.environments):
+        return [
+            *findings,
+            Finding(
+                "drift", FAIL, "[matrix] names other environments than the lock.", "Run `envbuild make`."
+            ),
+        ]
+    for name, request in wanted.items():
+        findings += [
+            f._replace(message=f"{name}: {f.message}") for f in find_drift(Config(request), folder / name)
+        ]
+    return findings

@@ -1,0 +1,154 @@
+"""Locking one chosen stack together with a project's packages."""
+
+from typing import NamedTuple
+
+from envbuild.core.errors import Failed, Unknown
+from envbuild.core.findings import FAIL, Finding, ranked
+from envbuild.core.versions import major, version, within
+from envbuild.decide.judge import judge
+from envbuild.decide.partners import only, partners
+from envbuild.decide.pins import Pins
+from envbuild.decide.plan import Plan, default_base
+from envbuild.decide.request import Wanted
+from envbuild.decide.stack import Stack, limits_for
+from envbuild.decide.supply import supply
+from envbuild.workflows.asking import Asker
+from envbuild.world.resolver import NoSolution, Question
+
+
+class Locked(NamedTuple):
+    plan: Plan
+    findings: list[Finding]
+    pins: Pins
+    question: Question
+    others: tuple[Stack, ...] = ()
+
+
+def lock_stack(
+    plan: Plan, findings: list[Finding], project: Question, others: list[Wanted], asker: Asker
+) -> Locked:
+    """`project` holds the project's own requirements and settings."""
+    matrix, stack = asker.matrix, plan.stack
+    question = _question(plan, project, asker)
+    choices = [partners(stack, other, plan.python, matrix) for other in others]
+    for other, stacks in zip(others, choices, strict=True):
+        if not stacks:
+            raise NoSolution(
+                f"No {other.label} runs on the CUDA {stack.cuda} and cuDNN {stack.cudnn} of {stack}."
+            )
+        versions = only(list(dict.fromkeys(s.build.version for s in stacks)), other.framework.releases)
+        question = _plus(
+            question, requirements=(f"{other.framework.name}[{stacks[0].build.extra}]{versions}",)
+        )
+    pins = _resolve(question, plan, asker)
+    shared = tuple(
+        next(s for s in stacks if s.build.version == pins[s.framework.name].version) for stacks in choices
+    )
+    limits = [
+        limit for other, s in zip(others, shared, strict=True) for limit in limits_for(other, s.build.version)
+    ]
+    late_family = _family_pages(plan, pins, asker)
+    if limits or set(late_family) - set(question.pages):
+        question = _plus(
+            question, constraints=tuple(limit.requirement for limit in limits), pages=late_family
+        )
+        pins = _resolve(question, plan, asker)
+    _require_one_variant(plan, pins)
+    plan = _as_locked(plan._replace(held=(*plan.held, *limits)), pins, asker)
+    findings = [
+        *findings,
+        *(f for s in (plan.stack, *shared) for f in judge(s, plan.wanted.gpus, plan.wanted.driver, matrix)),
+    ]
+    for finding in findings:
+        if finding.severity == FAIL:
+            raise Failed(finding.cause, finding.message, finding.fix)
+    notes = tuple(f"The image also has {other}." for other in shared)
+    return Locked(plan._replace(notes=(*plan.notes, *notes)), ranked(findings), pins, question, shared)
+
+
+def _question(plan: Plan, project: Question, asker: Asker) -> Question:
+    matrix, stack = asker.matrix, plan.stack
+    needs, base = supply(plan.wanted, stack, matrix), default_base(plan, "", matrix)
+    family = [row for row in stack.framework.family if within(stack.build.version, row.versions)]
+    # The CUDA libraries are chosen for the GPU, and the framework's own index does not date its files by release.
+    undated = [
+        pin.split("==")[0]
+        for pin in (*needs.requirements[1:], *needs.constraints)
+        if matrix.packages.is_cuda(pin.split("==")[0])
+    ]
+    undated += [stack.framework.name, *(row.name for row in family)] * bool(needs.page)
+    return _plus(
+        project._replace(python=plan.python, glibc=base.glibc if base else stack.build.glibc),
+        requirements=(*needs.requirements, "pip"),
+        constraints=(*needs.constraints, *(row.name + row.releases for row in family)),
+        pages=(needs.page,) * bool(needs.page),
+        only_binary=tuple(row.name for row in family),
+        undated=tuple(undated),
+    )
+
+
+def _plus(question: Question, **more: tuple[str, ...]) -> Question:
+    merged = {key: tuple(dict.fromkeys((*getattr(question, key), *values))) for key, values in more.items()}
+    return question._replace(**merged)  # type: ignore[arg-type]
+
+
+def _family_pages(plan: Plan, pins: Pins, asker: Asker) -> tuple[str, ...]:
+    index = supply(plan.wanted, plan.stack, asker.matrix).index
+    return tuple(
+        dict.fromkeys(
+            f"{index}/{row.name}/" for row in plan.stack.framework.family if index and row.name in pins
+        )
+    )
+
+
+def _resolve(question: Question, plan: Plan, asker: Asker) -> Pins:
+    stack = plan.stack
+    try:
+        return asker.resolve(question)
+    except Unknown as error:
+        if stack.build.index and f"/{stack.build.index}/" in error.finding.message:
+            raise _own_index_failed(plan, error.finding.message) from None
+        raise
+    except NoSolution as error:
+        name = stack.framework.distribution(stack.build.version)
+        if (
+            f"no version of {stack.requirement}" in error.explanation
+            or f"{name} was not found" in error.explanation
+        ):
+            if stack.build.index:
+                raise _own_index_failed(plan, error.explanation) from None
+            fix = "If it is a mirror that lags, pin a release that it has with --framework."
+            raise Unknown("index-unreachable", f"The index does not have {stack.requirement}.", fix) from None
+        held = [
+            f"envbuild holds {h.requirement}: {h.reason}."
+            for h in plan.held
+            if h.package in error.explanation
+        ]
+        raise NoSolution("\n".join([error.explanation, *held])) from None
+
+
+def _own_index_failed(plan: Plan, detail: str) -> Unknown:
+    request = plan.wanted.request
+    return Unknown(
+        "index-unreachable",
+        f"{plan.stack} is only on {plan.stack.framework.name}'s own index, which did not give it.\n{detail}",
+        "Name a mirror of that index with --framework-index, or choose among the default index's builds:\n"
+        f"  {request._replace(pypi_only=True).command('make')}",
+    )
+
+
+def _require_one_variant(plan: Plan, pins: Pins) -> None:
+    folder = plan.stack.build.index
+    for row in plan.stack.framework.family if folder else ():
+        pin = pins.get(row.name)
+        if row.tagged and pin and pin.version and version(pin.version).local != folder:
+            raise _own_index_failed(
+                plan, f"It has no {row.name} {pin.version} for {folder}, and another build would not load."
+            )
+
+
+def _as_locked(plan: Plan, pins: Pins, asker: Asker) -> Plan:
+    """A wheel's metadata is better evidence than a documented row, so the plan takes the cuDNN that was locked."""
+    cudnn = pins.get(f"{asker.matrix.wheels.cudnn}-cu{major(plan.stack.cuda)}")
+    stack = plan.stack._replace(cudnn=cudnn.version) if cudnn and not plan.stack.conda else plan.stack
+    return plan._replace(stack=stack, held=tuple(limit for limit in plan.held if limit.package in pins))

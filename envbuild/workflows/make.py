@@ -1,0 +1,277 @@
+"""`make`: from a request to an environment folder."""
+
+import datetime
+import importlib
+import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from envbuild.core.errors import BadInput
+from envbuild.core.findings import Finding, ranked
+from envbuild.core.reference import Reference
+from envbuild.core.versions import within
+from envbuild.decide.alternatives import Alternative
+from envbuild.decide.config import Config
+from envbuild.decide.lock import Lock, fingerprint
+from envbuild.decide.pins import Pins, moved
+from envbuild.decide.plan import Outcome
+from envbuild.decide.pythons import permitted_pythons
+from envbuild.decide.request import Request, Wanted, read_request
+from envbuild.matrix.catalogue import Matrix
+from envbuild.projects.mending import Wishes, mend, name_of
+from envbuild.projects.project import Project
+from envbuild.workflows import machine
+from envbuild.workflows.asking import Asker
+from envbuild.workflows.assembling import assemble
+from envbuild.workflows.base import PinnedBase, pin_base
+from envbuild.workflows.locking import Locked
+from envbuild.workflows.reading import read_project
+from envbuild.workflows.solving import Solver
+from envbuild.workflows.sources import require_capable
+from envbuild.workflows.writing import Existing, read_existing, write_folder
+from envbuild.world.resolver import Question, Resolver
+from envbuild.world.resources import user_matrix
+from envbuild.world.settings import read_settings
+
+# A change to any of these is a new question, so the stack is chosen afresh.
+_STACK_KEYS = (
+    "gpu",
+    "framework",
+    "driver",
+    "cuda",
+    "cudnn",
+    "python",
+    "platform",
+    "pypi_only",
+    "forward_compat",
+    "as_of",
+)
+
+
+class Options(NamedTuple):
+    upgrade: bool = False
+    upgrade_packages: tuple[str, ...] = ()
+    force: bool = False
+    nested: bool = False  # one of several environments in a folder
+    progress: Callable[[str], None] = lambda _: None
+
+
+class Made(NamedTuple):
+    findings: list[Finding]
+    plan: dict[str, Any] | None = None
+    alternatives: tuple[Alternative, ...] = ()
+    image: str = ""
+    base: str = ""
+    moved: tuple[dict[str, str | None], ...] = ()
+
+
+def make(request: Request, folder: Path, matrix: Matrix, options: Options | None = None) -> Made:
+    """Paths in the request are relative to the folder."""
+    options = options or Options()
+    request = machine.expand_auto(request, matrix)
+    target = _target(request, matrix)
+    existing = read_existing(folder, options.force)
+    kept = _kept(existing, request, options)
+    project = read_project(request, folder, matrix)
+    if options.nested and (request.source or project.locals):
+        raise BadInput(
+            "An environment of a [matrix] cannot hold the project's own source.",
+            "Give it a folder of its own.",
+        )
+    wishes = mend(project, target.platform.cpu, matrix)
+    require_capable(map(name_of, wishes.packages), target.gpus, matrix)
+    asker = Asker(Resolver(read_settings()._replace(other_urls=project.urls())), matrix)
+    driver = request.driver or machine.local_driver(target.gpus, matrix)
+    with ThreadPoolExecutor(1) as pool:
+        # While uv resolves in its own process, this one would only wait.
+        templates = pool.submit(_templates)
+        options.progress("Resolving packages")
+        locked = _solve(request._replace(driver=driver), target, project, wishes, kept, asker)
+    if isinstance(locked, Outcome):
+        return Made(locked.findings, None, locked.alternatives)
+    if driver != request.driver:
+        locked = locked._replace(
+            plan=locked.plan._replace(
+                notes=(*locked.plan.notes, f"Planned for this machine's driver, {driver}.")
+            )
+        )
+
+    def pin(image: str) -> PinnedBase:
+        return pin_base(image, target.platform, kept.lock, asker.resolver.settings)
+
+    from envbuild.decide.rendering import render
+
+    environment, base = assemble(locked, project, wishes, folder, kept, pin, asker)
+    files, image = render(environment, templates.result(), asker.matrix, "../.." if options.nested else "..")
+    plan = environment.plan.as_json()
+    lock = Lock(
+        request,
+        files={},
+        inputs={path: fingerprint(text) for path, text in sorted(project.texts.items())},
+        plan={key: value for key, value in plan.items() if key != "passed_over"},
+        image=image,
+        context=environment.context,
+        base_image=base.image,
+        base_digest=base.digest,
+        system_date=base.system_date,
+        system_packages=environment.system,
+    )
+    write_folder(folder, files, Config(request), lock, options.force)
+    changes = moved(existing.pins, environment.pins) if existing.lock else []
+    if existing.lock and existing.lock.base_digest not in ("", base.digest):
+        changes.append(
+            {"name": "the base image", "from": existing.lock.base_digest, "to": base.digest or base.image}
+        )
+    return Made(ranked([*locked.findings, *base.findings]), plan, (), image, base.reference, tuple(changes))
+
+
+def _templates() -> Any:
+    importlib.import_module("envbuild.world.registry")
+    templates = importlib.import_module("envbuild.world.templates").load_templates()
+    templates.prepare("Dockerfile", "Makefile")
+    return templates
+
+
+def _target(request: Request, matrix: Matrix) -> Wanted:
+    """The GPUs and platform, and every check of the request that needs no network."""
+    if not (request.frameworks or request.requirements or request.packages):
+        read_request(request, matrix)
+    if request.base_image:
+        Reference.parse(request.base_image)
+    try:
+        if request.as_of and datetime.date.fromisoformat(request.as_of).isoformat() != request.as_of:
+            raise ValueError
+    except ValueError:
+        raise BadInput(f"--as-of {request.as_of!r} is not a date.", "Write it as 2022-12-31.") from None
+    return read_request(request._replace(framework=request.framework or matrix.framework_names[0]), matrix)
+
+
+def _kept(existing: Existing, request: Request, options: Options) -> Existing:
+    """What stays as it is."""
+    if options.upgrade or not existing.lock:
+        return Existing(None, {}, {}, ())
+    names = {re.sub(r"[-_.]+", "-", name.lower()) for name in options.upgrade_packages}
+    if unknown := names - set(existing.pins):
+        raise BadInput(
+            f"{', '.join(sorted(unknown))} is not in the lock.",
+            "requirements.lock lists what can be upgraded.",
+        )
+    lock = existing.lock
+    same = all(getattr(request, key) == getattr(lock.request, key) for key in _STACK_KEYS)
+    pins = {
+        name: pin
+        for name, pin in existing.pins.items()
+        if name not in names and request.as_of == lock.request.as_of
+    }
+    return existing._replace(
+        lock=lock if same and lock.plan.get("framework") not in names else lock._replace(plan={}), pins=pins
+    )
+
+
+def _solve(
+    request: Request, target: Wanted, project: Project, wishes: Wishes, kept: Existing, asker: Asker
+) -> Locked | Outcome:
+    pythons = permitted_pythons(
+        [f"=={target.python}.*"] if target.python else project.python, request.as_of, asker.matrix
+    )
+    if not pythons:
+        asked = target.python or " and ".join(project.python)
+        raise BadInput(
+            f"No image can be made for Python {asked}.",
+            f"Give --python as one of {', '.join(asker.matrix.pythons)}.",
+        )
+    wishes = _without_unknown_conda_names(wishes, project, asker)
+    question = _question(request, target, project, wishes, kept.pins, asker)
+    solver = Solver(request, wishes, question, pythons, asker)
+    if _measure_new_releases(solver.wanted(), asker):
+        solver = Solver(request, wishes, question, pythons, asker)
+    before = kept.lock.plan if kept.lock else {}
+    locked = before and solver.again(
+        before["framework"], before["version"], before["cuda"], before.get("cudnn", ""), before["python"]
+    )
+    if not locked:
+        # The old stack's packages must not stand in for what the project allows.
+        packages = asker.matrix.packages
+        loose = [
+            pin
+            for pin in kept.pins.values()
+            if not (
+                pin.url or "+" in pin.version or packages.is_framework(pin.name) or packages.is_cuda(pin.name)
+            )
+        ]
+        solver.project = question._replace(keep=tuple(pin.requirement for pin in loose))
+        locked = solver.solve()
+    if isinstance(locked, Outcome):
+        return locked
+    asked_for = {name_of(wish): wish.requirement.url for wish in wishes.packages if wish.requirement.url}
+    return locked._replace(
+        pins={n: p._replace(index=asked_for.get(n, "")) if p.url else p for n, p in locked.pins.items()}
+    )
+
+
+def _question(
+    request: Request, target: Wanted, project: Project, wishes: Wishes, kept: Pins, asker: Asker
+) -> Question:
+    lines = [
+        str(wish.requirement)
+        for group in wishes.frameworks.values()
+        for wish in group
+        if wish.requirement.extras
+    ]
+    for wish in wishes.packages:
+        line, url, pin = str(wish.requirement), wish.requirement.url, kept.get(name_of(wish))
+        if url and pin and pin.index == url:  # a branch stays at the commit that it was locked to
+            line, url = line.replace(url, pin.url), pin.url
+        if url:
+            asker.inspect_link(name_of(wish), url)
+        lines.append(line)
+    return Question(
+        tuple(lines),
+        python="",
+        cpu=target.platform.cpu,
+        glibc=asker.matrix.bases[0].glibc,
+        constraints=tuple(str(wish.requirement) for wish in wishes.constraints),
+        pages=tuple(wishes.pages),
+        indexes=tuple(wishes.indexes),
+        keep=tuple(pin.requirement for pin in kept.values() if not pin.url),
+        as_of=request.as_of,
+        prereleases=project.prereleases,
+    )
+
+
+def _without_unknown_conda_names(wishes: Wishes, project: Project, asker: Asker) -> Wishes:
+    absent = [
+        wish
+        for wish in wishes.packages
+        if name_of(wish) in project.from_conda and not asker.index.links(name_of(wish))
+    ]
+    wishes.notes.extend(
+        f"{wish.origin}: {name_of(wish)} is left out: the index has no package of that name."
+        for wish in absent
+    )
+    return wishes._replace(packages=[wish for wish in wishes.packages if wish not in absent])
+
+
+def _measure_new_releases(every: list[Wanted], asker: Asker) -> bool:
+    """A pinned release that the matrix lacks is read from its wheel, into the user's own matrix folder."""
+    lacking = [
+        w
+        for w in every
+        if w.versions and not any(within(release, w.versions) for release in w.framework.rows)
+    ]
+    if lacking:
+        from envbuild.workflows.refresh import Refresh
+
+        refresh = Refresh(asker.matrix, asker.index, user_matrix(), lambda _: None)
+        for wanted in lacking:
+            refresh.framework(
+                wanted.framework,
+                wanted.versions,
+                "" if wanted.request.pypi_only else wanted.request.framework_index or None,
+            )
+        asker.matrix = Matrix(
+            list(dict.fromkeys([*asker.matrix.folders[:1], user_matrix(), *asker.matrix.folders[1:]]))
+        )
+    return bool(lacking)

@@ -1,0 +1,166 @@
+"""Measure the releases that the matrix lacks, saving after each so that an interruption loses nothing."""
+
+import importlib
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from envbuild.core.errors import Unknown
+from envbuild.core.findings import UNKNOWN, WARN, Finding
+from envbuild.core.versions import PLATFORMS, at_least, series, version, within
+from envbuild.matrix.catalogue import Matrix
+from envbuild.matrix.framework import Framework
+from envbuild.matrix.layers import Layers
+from envbuild.matrix.records import Build, CudnnWheel, ToolkitRelease
+from envbuild.matrix.writing import rows_as_toml
+from envbuild.wheels import nvidia
+from envbuild.wheels.contents import Unreadable
+from envbuild.wheels.listing import Release, releases
+from envbuild.world.files import write_files
+from envbuild.world.index import Index
+
+PARALLEL_READS = 4
+
+
+class Job(NamedTuple):
+    label: str
+    run: Callable[[], Sequence[Any]]
+
+
+class Table(NamedTuple):
+    """A file of measured rows. `place` identifies a row and orders it."""
+
+    file: str
+    name: str
+    kind: Any
+    place: Callable[[Any], tuple[Any, ...]]
+
+
+def _build_place(build: Build) -> tuple[Any, ...]:
+    return version(build.version), build.index, PLATFORMS.index(build.platform), build.extra
+
+
+CUDNN = Table("measured/cudnn", "wheel", CudnnWheel, lambda row: (row.cuda, row.cpu, version(row.version)))
+TOOLKITS = Table("measured/toolkits", "release", ToolkitRelease, lambda row: (version(row.version),))
+
+
+class Refresh:
+    """`folder` is the layer to write. Rows that any layer has already measured are not read again."""
+
+    def __init__(self, matrix: Matrix, index: Index, folder: Path, progress: Callable[[str], None]) -> None:
+        self.matrix, self.index, self.folder, self.progress = matrix, index, folder, progress
+        self.findings: list[Finding] = []
+        self.measured: list[str] = []
+
+    def framework(self, framework: Framework, versions: str = "", own_index: str | None = None) -> None:
+        """`own_index` replaces the address of the framework's own index; empty leaves that index out."""
+        table = Table(f"measured/{framework.name}", "build", Build, _build_place)
+        self._run(table, list(self._framework_jobs(framework, versions, self.index, "")))
+        root = framework.traits.index and (framework.traits.index if own_index is None else own_index)
+        try:
+            for toolkit in self.matrix.toolkits if root else ():
+                folder = "cu" + toolkit.cuda.replace(".", "")
+                index = Index(f"{root.rstrip('/')}/{folder}", self.index.settings)
+                self._run(table, list(self._framework_jobs(framework, versions, index, folder)))
+        except Unknown as error:
+            fix = f"{framework.name}'s builds on that index stay as documented."
+            self.findings.append(error.finding._replace(severity=WARN, fix=fix))
+
+    def libraries(self) -> None:
+        self._run(TOOLKITS, list(self._toolkit_jobs()))
+        self._run(CUDNN, list(self._cudnn_jobs()))
+
+    def _framework_jobs(
+        self, framework: Framework, versions: str, index: Index, folder: str
+    ) -> Iterator[Job]:
+        listed = [
+            release
+            for row in framework.distributions
+            for release in releases(w for w in index.wheels(row.name) if w.local == folder)
+            if within(release.version, row.versions)
+        ]
+        if not listed and not folder:
+            raise Unknown(
+                "index-unreachable", f"The index has no {framework.name}.", "Check its address and login."
+            )
+        for release in listed:
+            if not (within(release.version, versions) and at_least(release.version, framework.traits.oldest)):
+                continue
+            rows = framework.rows.get(release.version, [])
+            known = [b for b in rows if b.source and b.platform == release.platform and b.index == folder]
+            label = f"{framework.name} {release.version}{'+' * bool(folder)}{folder} for {release.platform}"
+            if not known:
+                yield Job(label, partial(self._read_builds, framework, release, index, folder))
+            elif changed := [new for old in known if (new := _as_listed(old, release)) != old]:
+                yield Job(label, partial(list, changed))
+
+    def _read_builds(self, framework: Framework, release: Release, index: Index, folder: str) -> list[Build]:
+        try:
+            reader = importlib.import_module(f"envbuild.wheels.{framework.name}")
+        except ModuleNotFoundError:
+            raise Unreadable("envbuild has no wheel reader for this framework") from None
+        sample = release.sample
+        return [
+            _as_listed(
+                b._replace(index=folder, glibc=b.glibc or sample.glibc, source=b.source or sample.filename),
+                release,
+            )
+            for b in reader.read(release, index, self.matrix.wheels)
+        ]
+
+    def _toolkit_jobs(self) -> Iterator[Job]:
+        wheels = self.matrix.wheels
+        listed = [r for r in releases(self.index.wheels(wheels.metapackage)) if r.platform == PLATFORMS[0]]
+        known = {row.version for row in self.matrix.toolkit_releases}
+        for release in {series(r.version): r for r in listed if not r.yanked}.values():
+            if release.version not in known:
+                yield Job(
+                    f"CUDA {release.version}", partial(_one, nvidia.read_toolkit, release, self.index, wheels)
+                )
+
+    def _cudnn_jobs(self) -> Iterator[Job]:
+        known = {CUDNN.place(row): row for row in reversed(self.matrix.all_cudnn_wheels)}
+        for cuda in (row.cuda for row in self.matrix.majors):
+            for release in releases(
+                w for w in self.index.wheels(f"{self.matrix.wheels.cudnn}-cu{cuda}") if w.glibc
+            ):
+                row = known.get((cuda, release.platform.cpu, version(release.version)))
+                label = f"cuDNN {release.version} for CUDA {cuda} on {release.platform}"
+                if row is None and not release.yanked:
+                    yield Job(label, partial(_one, nvidia.read_cudnn, release, self.index, cuda))
+                elif row and row.yanked != release.yanked:
+                    yield Job(label, partial(list, [row._replace(yanked=release.yanked)]))
+
+    def _run(self, table: Table, jobs: list[Job]) -> None:
+        held = Layers([self.folder]).rows(table.kind, table.name, table.file) if jobs else []
+        rows = {table.place(row): row for row in held}
+        pool = ThreadPoolExecutor(PARALLEL_READS)
+        try:
+            for job, result in [(job, pool.submit(job.run)) for job in jobs]:
+                try:
+                    rows.update({table.place(row): row for row in result.result()})
+                except (Unreadable, Unknown, ValueError) as error:
+                    message = f"{job.label} could not be measured: {str(error).rstrip('.')}."
+                    self.findings.append(
+                        Finding("not-measured", UNKNOWN, message, "Refresh again to retry it.")
+                    )
+                    continue
+                text = rows_as_toml(
+                    table.name, (rows[place] for place in sorted(rows)), "envbuild matrix refresh"
+                )
+                write_files(self.folder, {f"{table.file}.toml": text})
+                self.measured.append(job.label)
+                self.progress(f"measured {job.label}")
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _one(read: Callable[..., Any], *arguments: Any) -> list[Any]:
+    return [read(*arguments)]
+
+
+def _as_listed(build: Build, release: Release) -> Build:
+    """Releases gain Pythons and get yanked after they are measured; the listing alone shows both."""
+    return build._replace(pythons=release.pythons or build.pythons, yanked=release.yanked)

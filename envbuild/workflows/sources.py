@@ -1,0 +1,110 @@
+"""Planning the packages that must be built from source: their build tools, and nvcc for those with CUDA code."""
+
+from collections.abc import Iterable
+
+from packaging.utils import canonicalize_name
+
+from envbuild.core.errors import Failed
+from envbuild.core.versions import at_least, within
+from envbuild.decide.environment import Sources
+from envbuild.decide.layers import layer_names
+from envbuild.decide.pins import Pins
+from envbuild.matrix.catalogue import Matrix
+from envbuild.matrix.records import Gpu
+from envbuild.projects.project import Local, requirement
+from envbuild.workflows.asking import Asker
+from envbuild.workflows.locking import Locked
+from envbuild.workflows.writing import Existing
+from envbuild.world.conda import solve_nvcc
+from envbuild.world.resolver import NoSolution
+
+
+def require_capable(names: Iterable[str], gpus: tuple[Gpu, ...], matrix: Matrix) -> None:
+    for name in names:
+        row = matrix.packages.compiled(name)
+        for gpu in gpus:
+            if row and not within(str(gpu.capability), row.gpus):
+                message = f"{name} needs compute capability {row.gpus}, so it cannot serve {gpu}."
+                raise Failed(
+                    "arch-too-old", message, f"Remove it from the requirements. {row.instead}".strip()
+                )
+
+
+def plan_sources(
+    locked: Locked, locals: tuple[Local, ...], kept: Existing, look_at_all: bool, asker: Asker
+) -> Sources:
+    packages, pins = asker.matrix.packages, locked.pins
+    require_capable(pins, locked.plan.wanted.gpus, asker.matrix)
+    # Looking costs a second run of the resolver. A framework's own dependencies have no wheel only if they are one file.
+    doubtful = {
+        n: p
+        for n, p in pins.items()
+        if look_at_all or (len(p.hashes) == 1 and not (packages.is_cuda(n) or packages.is_framework(n)))
+    }
+    urls = asker.source_archives(locked.question, doubtful) if doubtful else {}
+    urls |= {
+        name: pin.url
+        for name, pin in pins.items()
+        if pin.url and not pin.url.partition("#")[0].endswith(".whl")
+    }
+    if not urls and not locals:
+        return Sources()
+    declared = {name: asker.declared(url) for name, url in urls.items()}
+    compiled = frozenset(name for name in urls if declared[name].cuda or packages.compiled(name))
+    sources = Sources(frozenset(urls) - compiled, compiled, locals)
+    needs = [
+        line
+        for one in (*declared.values(), *locals)
+        for line in (*one.build_requires, *packages.rules.legacy_build * one.legacy)
+    ]
+    needs += packages.rules.cuda_build * sources.needs_nvcc
+    sources = sources._replace(tools=_lock_tools(needs, locked, kept.tools, asker))
+    return _with_nvcc(sources, locked, kept, asker.matrix) if sources.needs_nvcc else sources
+
+
+def _lock_tools(needs: list[str], locked: Locked, kept: Pins, asker: Asker) -> Pins:
+    """Builds run on top of the framework, and against the image's own version of whatever they import."""
+    layers = layer_names(locked.pins, locked.plan, locked.others, asker.matrix)
+    fixed = {name for name, layer in layers.items() if layer != "project"} - {"setuptools"}
+    lines = [
+        requirement(line.replace("oldest-supported-numpy", "numpy"), "a build requirement") for line in needs
+    ]
+    question = locked.question._replace(
+        requirements=tuple(str(line) for line in lines if canonicalize_name(line.name) not in fixed),
+        constraints=(),
+        pages=(),
+        keep=tuple(pin.requirement for pin in (locked.pins | kept).values() if not pin.url),
+    )
+    try:
+        tools = asker.resolve(question)
+    except NoSolution as error:
+        raise NoSolution(f"The source packages' build tools conflict. {error.explanation}") from None
+    return {name: pin for name, pin in tools.items() if name not in fixed}
+
+
+def _with_nvcc(sources: Sources, locked: Locked, kept: Existing, matrix: Matrix) -> Sources:
+    stack, wanted, rules = locked.plan.stack, locked.plan.wanted, matrix.packages.rules
+    rows = [row for name in sorted(sources.compiled) if (row := matrix.packages.compiled(name))]
+    # nvcc cannot name a GPU that is newer than itself, but code for an earlier one of that major runs there.
+    known = [c for c, arch in matrix.gpus.architectures.items() if at_least(stack.cuda, arch.first_cuda)]
+    targets = sorted({max(c for c in known if c <= gpu.capability) for gpu in wanted.gpus})
+    majors = ";".join(dict.fromkeys(f"{target.major}0" for target in targets))
+    variables = {"TORCH_CUDA_ARCH_LIST": ";".join(map(str, targets)), "FORCE_CUDA": "1"}
+    variables |= {name: value.format(majors=majors) for row in rows for name, value in row.env}
+    sources = sources._replace(
+        variables=tuple(variables.items()), nvcc_stays=any(row.nvcc_at_run_time for row in rows)
+    )
+    if at_least(stack.cuda, rules.nvcc_from):
+        toolkit, same = matrix.toolkit(stack.cuda), kept.lock and kept.lock.plan.get("cuda") == stack.cuda
+        nvcc = kept.nvcc if same and kept.nvcc else solve_nvcc(rules.nvcc, stack.cuda, wanted.platform.cpu)
+        return sources._replace(nvcc=tuple(nvcc), gcc=toolkit.gcc if toolkit else "")
+    if not wanted.request.base_image:
+        names = ", ".join(
+            sorted({*sources.compiled, *(local.name for local in sources.locals if local.cuda)})
+        )
+        raise Failed(
+            "missing-library",
+            f"{names} must be compiled with nvcc {stack.cuda}, and envbuild can fetch nvcc only from CUDA {rules.nvcc_from} on.",
+            f"Give a --base-image that has nvcc {stack.cuda} and Python {locked.plan.python}, or move to a newer framework.",
+        )
+    return sources

@@ -1,0 +1,227 @@
+"""Docker and Podman, through their own command lines, which honour contexts, SSH hosts and BuildKit."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from envbuild.core.errors import Unknown
+from envbuild.core.secrets import redact
+from envbuild.world.processes import Finished, running, stream
+from envbuild.world.settings import Settings
+
+PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy")
+
+
+class BuildJob(NamedTuple):
+    folder: Path
+    context: Path
+    tags: tuple[str, ...]
+    platform: str
+    arguments: dict[str, str]
+    network: str = ""
+    cold: bool = False
+
+
+class Engine:
+    def __init__(self, program: str, remote: str = "") -> None:
+        self.podman = (
+            "podman" in Path(program).name or "podman" in _quietly([program, "--version"]).stdout.lower()
+        )
+        flags = ("--url", "--connection") if self.podman else ("--host", "--context")
+        self.command = [program, *([flags["://" not in remote], remote] if remote else [])]
+        self.name = "Podman" if self.podman else "Docker"
+
+    def ask(self, *arguments: str, seconds: float = 120) -> subprocess.CompletedProcess[str]:
+        return _quietly([*self.command, *arguments], seconds)
+
+    @cached_property
+    def info(self) -> dict[str, Any]:
+        done = self.ask("info", "--format", "{{json .}}", seconds=30)
+        try:
+            info: dict[str, Any] = json.loads(done.stdout)
+        except ValueError:
+            info = {"ServerErrors": [done.stderr.strip() or "it gave no answer"]}
+        if problem := info.get("ServerErrors") or [done.stderr.strip()] * bool(done.returncode):
+            fix = "Start it, and see that you may use it (for Docker, the `docker` group)."
+            raise Unknown("no-engine", f"{self.name} does not answer: {redact(problem[0])}", fix)
+        return info
+
+    @cached_property
+    def has_buildx(self) -> bool:
+        return not self.podman and not self.ask("buildx", "version").returncode
+
+    @property
+    def can_build(self) -> bool:
+        """Docker's client had BuildKit built in up to version 22; since then it is the buildx plugin."""
+        return (
+            self.podman
+            or self.has_buildx
+            or self.ask("--version").stdout.startswith(("Docker version 19.", "Docker version 20."))
+        )
+
+    def inspect(self, image: str) -> dict[str, Any] | None:
+        done = self.ask("image", "inspect", "--", image)
+        return None if done.returncode else dict(json.loads(done.stdout)[0])
+
+    def build(self, job: BuildJob, settings: Settings, show: Callable[[str], None]) -> Finished:
+        environment = {**settings.environment(), **os.environ, **job.arguments, "DOCKER_BUILDKIT": "1"}
+        command = [
+            *self.command,
+            "build",
+            "--platform",
+            job.platform,
+            "--file",
+            str(job.folder / "Dockerfile"),
+        ]
+        command += [word for tag in job.tags for word in ("--tag", tag)] + ["--no-cache"] * job.cold
+        # By name alone, so that a login in a value is not on the command line.
+        command += [
+            word
+            for name in (*job.arguments, *PROXIES)
+            if environment.get(name)
+            for word in ("--build-arg", name)
+        ]
+        command += ["--network", network] if (network := job.network or self._usable_network()) else []
+        if self.podman:
+            command += ["--layers", "--timestamp", "0"]
+            command += ["--ignorefile", str(job.folder / "Dockerfile.dockerignore")] * (
+                job.context != job.folder
+            )
+        else:
+            command += ["--progress", "plain", *["--load"] * self.has_buildx]
+        with tempfile.TemporaryDirectory(prefix="envbuild-") as private:
+            secrets = {"ca": settings.ca_bundle}
+            for name, text in (("index", redact(settings.index)), ("netrc", settings.netrc())):
+                Path(private, name).write_text(text, encoding="utf-8")
+                secrets[name] = str(Path(private, name)) if text else ""
+            command += [
+                word
+                for name, path in secrets.items()
+                if path
+                for word in ("--secret", f"id={name},src={path}")
+            ]
+            return stream([*command, str(job.context)], show, environment)
+
+    def _usable_network(self) -> str:
+        """A daemon started with no bridge gives its builds no network but the host's."""
+        return "host" if not self.podman and self.ask("network", "inspect", "bridge").returncode else ""
+
+    def gpu_flags(self, devices: str) -> list[str]:
+        listed = {device.get("ID") for device in self.info.get("DiscoveredDevices") or []}
+        cdi = (
+            self.podman
+            or devices.startswith("cdi:")
+            or ("nvidia.com/gpu=all" in listed and "nvidia" not in self.info.get("Runtimes", {}))
+        )
+        devices = devices.removeprefix("cdi:")
+        if not cdi:
+            return ["--gpus", devices if devices == "all" else f'"device={devices}"']
+        return [
+            word for device in devices.split(",") for word in ("--device", f"nvidia.com/gpu={device}")
+        ] + ["--security-opt", "label=disable"]
+
+    @contextmanager
+    def container(self) -> Iterator[str]:
+        """A name for a container, which is removed however the block ends."""
+        name = f"envbuild-{uuid.uuid4().hex[:12]}"
+        try:
+            yield name
+        finally:
+            self.ask("rm", "--force", "--volumes", *["--time", "0"] * self.podman, name)
+
+    def read_file(self, image: str, path: str) -> str:
+        """Without running the image."""
+        with self._created(image) as name, tempfile.TemporaryDirectory(prefix="envbuild-") as folder:
+            copy = Path(folder, "file")
+            return (
+                ""
+                if self.ask("cp", f"{name}:{path}", str(copy)).returncode
+                else copy.read_text(errors="replace")
+            )
+
+    @contextmanager
+    def export(self, image: str) -> Iterator[IO[bytes]]:
+        """The image's files as a tar stream, from a container that is never started."""
+        with self._created(image) as name, tempfile.TemporaryFile() as errors:
+            with running(
+                [*self.command, "export", name], stdout=subprocess.PIPE, stderr=errors, bufsize=0
+            ) as process:
+                assert process.stdout
+                yield process.stdout
+                while process.stdout.read(1 << 16):
+                    pass
+                status = process.wait()
+            if status:
+                errors.seek(0)
+                raise Unknown(
+                    "no-engine",
+                    f"{self.name} could not export {image}: {errors.read().decode(errors='replace').strip()}",
+                )
+
+    @contextmanager
+    def _created(self, image: str) -> Iterator[str]:
+        with self.container() as name:
+            done = self.ask(
+                "create", "--pull", "never", "--name", name, "--entrypoint", "/never-run", image, seconds=600
+            )
+            if done.returncode:
+                raise Unknown("no-engine", f"{self.name} could not open {image}: {done.stderr.strip()}")
+            yield name
+
+
+def find_engine(choice: str = "", remote: str = "", to_build: bool = False) -> Engine:
+    """The one asked for, or else the first that answers."""
+    choice = choice or os.environ.get("ENVBUILD_ENGINE", "")
+    problems = []
+    for program in _programs([choice] if choice else ["docker", "podman"]):
+        engine = Engine(program, remote)
+        try:
+            if engine.info and (engine.can_build or not to_build):
+                return engine
+            fix = "Install Docker's buildx plugin, or use --engine podman."
+            problems.append(
+                Unknown(
+                    "no-engine", "This Docker client cannot use BuildKit, which the Dockerfile needs.", fix
+                )
+            )
+        except Unknown as problem:
+            problems.append(problem)
+    missing = f"{choice} is not installed." if choice else "Neither Docker nor Podman is installed."
+    raise (
+        problems[0]
+        if problems
+        else Unknown("no-engine", missing, "Install one, or build the folder on a machine that has one.")
+    )
+
+
+def _programs(names: Sequence[str]) -> list[str]:
+    """Every copy on PATH: a machine may have a second client that can do what the first cannot."""
+    found = (shutil.which(name, path=folder) for name in names for folder in os.get_exec_path())
+    return list({os.path.realpath(path): path for path in found if path}.values())
+
+
+def _quietly(command: list[str], seconds: float = 30) -> subprocess.CompletedProcess[str]:
+    try:
+        return subprocess.run(
+            command,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=seconds,
+            stdin=subprocess.DEVNULL,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return subprocess.CompletedProcess(
+            command,
+            1,
+            "",
+            "no answer in time" if isinstance(error, subprocess.TimeoutExpired) else str(error),
+        )

@@ -1,0 +1,164 @@
+"""uv, which resolves for the image's Python and platform whatever this machine's are."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import tomli
+import tomli_w
+from uv import find_uv_bin
+
+from envbuild.core.errors import EnvbuildError, Failed, Unknown
+from envbuild.core.secrets import redact
+from envbuild.decide.pins import Pins, parse_pins
+from envbuild.world.settings import Settings
+
+# These would change the lock from one machine to the next.
+_IGNORED = (
+    "UV_TORCH_BACKEND",
+    "UV_CONSTRAINT",
+    "UV_OVERRIDE",
+    "UV_EXCLUDE",
+    "UV_RESOLUTION",
+    "UV_PRERELEASE",
+    "UV_PYTHON",
+)
+_REPLACED = (
+    "UV_INDEX",
+    "UV_INDEX_URL",
+    "UV_EXTRA_INDEX_URL",
+    "UV_FIND_LINKS",
+    "UV_EXCLUDE_NEWER",
+    "UV_PROJECT",
+)
+_UNREACHABLE = r"Failed to (fetch|download `|read `--find-links`)|error sending request|Request failed|could not be queried|network was disabled|Git operation failed"
+
+
+class Question(NamedTuple):
+    requirements: tuple[str, ...]
+    python: str
+    cpu: str
+    glibc: str
+    constraints: tuple[str, ...] = ()
+    pages: tuple[str, ...] = ()  # of links to files
+    indexes: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()  # pins that stay unless they no longer fit
+    as_of: str = ""
+    undated: tuple[str, ...] = ()  # packages that `as_of` leaves alone
+    metadata: tuple[dict[str, object], ...] = ()  # for packages that cannot be built just to ask them
+    only_binary: tuple[str, ...] = ()
+    prereleases: bool = False
+
+
+class NoSolution(Failed):
+    def __init__(self, explanation: str) -> None:
+        super().__init__("unresolvable", f"The requirements cannot all be met.\n{explanation}")
+        self.explanation = explanation
+        built = re.search(r"Failed to (?:download and )?build `([\w.-]+)==([^`]+)`", explanation)
+        self.unbuildable = (built[1], built[2]) if built else None
+
+
+class Resolver:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    def default_index(self) -> str:
+        return (
+            self.settings.index
+            or self._compile({}, ["--emit-index-url"], ()).split("--index-url")[1].split()[0]
+        )
+
+    def resolve(self, question: Question) -> Pins:
+        output = self._ask(
+            question, ["--generate-hashes", "--emit-index-url", "--emit-index-annotation"], "locked.txt"
+        )
+        default = redact(output.split("--index-url")[1].split()[0]).rstrip("/")
+        return {
+            n: pin._replace(index="") if pin.index == default else pin
+            for n, pin in parse_pins(output).items()
+        }
+
+    def source_archives(self, question: Question, pins: Pins) -> dict[str, str]:
+        """The packages from an index that have no wheel for the image, with the address of their source."""
+        exact = tuple(pin.requirement for pin in pins.values() if not pin.url)
+        output = self._ask(
+            question._replace(requirements=exact, constraints=(), keep=()), ["--no-deps"], "pylock.toml"
+        )
+        packages = tomli.loads(output).get("packages", [])
+        return {
+            row["name"]: row["sdist"]["url"] for row in packages if "sdist" in row and not row.get("wheels")
+        }
+
+    def _ask(self, question: Question, options: list[str], output: str) -> str:
+        glibc = question.glibc.replace(".", "_")
+        options += [
+            "--python-version",
+            question.python,
+            "--python-platform",
+            f"{question.cpu}-manylinux_{glibc}",
+        ]
+        options += ["--constraints", "constraints.in", *["--prerelease=allow"] * question.prereleases]
+        options += [f"--find-links={page}" for page in question.pages]
+        options += [f"--only-binary={name}" for name in question.only_binary]
+        if question.as_of:
+            options += [f"--exclude-newer={question.as_of}T23:59:59Z"]
+            options += [f"--exclude-newer-package={name}=false" for name in question.undated]
+        files = {
+            "requirements.in": "\n".join(question.requirements),
+            "constraints.in": "\n".join(question.constraints),
+            "locked.txt": "\n".join(question.keep),
+            "uv.toml": tomli_w.dumps({"dependency-metadata": list(question.metadata)}),
+        }
+        return self._compile(files, options, question.indexes, output)
+
+    def _compile(
+        self, files: dict[str, str], options: list[str], indexes: tuple[str, ...], output: str = "locked.txt"
+    ) -> str:
+        command = [find_uv_bin(), "pip", "compile", "requirements.in", "--output-file", output, "--quiet"]
+        command += [
+            "--no-header",
+            "--color",
+            "never",
+            "--system-certs",
+            "--no-python-downloads",
+            "--python",
+            sys.executable,
+        ]
+        environment = {name: value for name, value in os.environ.items() if name not in _IGNORED + _REPLACED}
+        environment |= {**self.settings.environment(), "UV_NO_WRAP": "1", "GIT_TERMINAL_PROMPT": "0"}
+        if extra := [
+            *indexes,
+            *self.settings.extra_indexes,
+        ]:  # not on the command line, where others see logins
+            environment["UV_INDEX"] = " ".join(extra)
+        with tempfile.TemporaryDirectory(prefix="envbuild-") as folder:
+            for name, text in {"requirements.in": "", **files}.items():
+                Path(folder, name).write_text(text, encoding="utf-8")
+            if self.settings.logins:
+                environment["NETRC"] = str(Path(folder, "netrc"))
+                Path(folder, "netrc").write_text(self.settings.netrc(), encoding="utf-8")
+            done = subprocess.run(
+                command + options, cwd=folder, env=environment, capture_output=True, stdin=subprocess.DEVNULL
+            )
+            if done.returncode:
+                raise _error(redact(done.stderr.decode(errors="replace")))
+            return Path(folder, output).read_text(encoding="utf-8")
+
+
+def _error(output: str) -> EnvbuildError:
+    lines = [
+        re.sub(r"^[\s×╰├│─▶]*(error: |[Cc]aused by: |cause: )?", "", line) for line in output.splitlines()
+    ]
+    lines = [line for line in lines if line and not line.startswith(("warning:", "No solution found"))]
+    explanation = "\n".join(lines if len(lines) <= 30 else [*lines[:15], "...", *lines[-15:]])
+    if re.search(_UNREACHABLE, output):
+        return Unknown(
+            "index-unreachable",
+            f"A package index is out of reach.\n{explanation}",
+            "Check the network, proxy and login, or name a mirror in UV_DEFAULT_INDEX or PIP_INDEX_URL.",
+        )
+    return NoSolution(explanation)

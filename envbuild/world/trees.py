@@ -1,0 +1,198 @@
+"""Reading a file, a folder, a wheel or a tar stream into a tree. Nothing is unpacked by its own name."""
+
+import os
+import posixpath
+import shutil
+import stat
+import sys
+import tarfile
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO
+
+from envbuild.binaries.library import FileSource
+from envbuild.binaries.tree import MAX_LIBRARY, MAX_TEXT, Tree, is_library, is_text
+from envbuild.core.errors import BadInput, Unknown
+
+BLOCK = 1 << 20
+MAX_EXPANSION = 200  # real libraries compress about fivefold
+
+
+def read_file(path: Path) -> Tree:
+    tree = Tree()
+    _add_file(tree, f"/{path.name}", path)
+    return tree
+
+
+def read_folder(root: Path) -> Tree:
+    """Paths are this machine's own. Links to files are followed, as package managers use them; links to folders are not."""
+    tree, folders = Tree(), [str(root.resolve())]
+    while folders:
+        try:
+            entries = list(os.scandir(folder := folders.pop()))
+        except OSError as error:
+            tree.corrupt[folder] = error.strerror or "it cannot be listed"
+            continue
+        for entry in entries:
+            tree.count()
+            if entry.is_dir(follow_symlinks=False):
+                folders.append(entry.path)
+                continue
+            if entry.is_symlink() and (real := Path(os.path.realpath(entry.path))).is_relative_to(
+                root.resolve()
+            ):
+                tree.links[entry.path] = os.readlink(entry.path)
+                if is_library(entry.path) and not os.path.exists(real):
+                    tree.corrupt[entry.path] = "it is a link that leads nowhere"
+            elif is_library(entry.path):
+                _add_file(tree, entry.path, Path(entry.path))
+            elif is_text(entry.path) and entry.is_file():
+                with open(entry.path, "rb") as file:
+                    tree.add_text(entry.path, file.read(MAX_TEXT).decode(errors="replace"))
+    return tree
+
+
+def _add_file(tree: Tree, name: str, path: Path) -> None:
+    try:
+        descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0))  # it may be a pipe
+    except OSError as error:
+        tree.corrupt[name] = error.strerror or "it cannot be opened"
+        return
+    try:
+        if stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
+            tree.add_library(name, FileSource(descriptor, status.st_size))
+    finally:
+        os.close(descriptor)
+
+
+def read_wheel(path: Path) -> Tree:
+    tree = Tree()
+    try:
+        with zipfile.ZipFile(path) as archive, tempfile.TemporaryFile() as scratch:
+            allowance = MAX_EXPANSION * path.stat().st_size + 64 * BLOCK
+            for member in archive.infolist():
+                tree.count()
+                name = posixpath.normpath("/" + member.filename.lstrip("/"))
+                if not (is_library(name) or is_text(name)) or member.is_dir():
+                    continue
+                if (allowance := allowance - member.file_size) < 0 or member.compress_type not in (
+                    0,
+                    zipfile.ZIP_DEFLATED,
+                ):
+                    raise BadInput(
+                        f"{path} unpacks to far more than any real wheel.", "Check where it came from."
+                    )
+                with archive.open(member) as file:
+                    if is_text(name):
+                        tree.add_text(name, file.read(MAX_TEXT).decode(errors="replace"))
+                    else:
+                        _spool(
+                            tree,
+                            name,
+                            member.file_size,
+                            scratch,
+                            lambda file=file: shutil.copyfileobj(file, scratch, BLOCK),
+                        )  # type: ignore[misc]
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        ValueError,
+        RuntimeError,
+        NotImplementedError,
+        OSError,
+    ) as error:
+        raise BadInput(f"{path} is a damaged wheel: {error}.", "Download it again.") from None
+    return tree
+
+
+def read_tar(stream: IO[bytes]) -> Tree:
+    tree, pipe = Tree(), _Forward(stream)
+    try:
+        with tarfile.open(fileobj=pipe, mode="r:") as archive, tempfile.TemporaryFile() as scratch:  # type: ignore[call-overload]
+            while member := archive.next():
+                archive.members.clear()  # or it keeps one record for every file
+                tree.count()
+                name = posixpath.normpath("/" + member.name.lstrip("/"))
+                if member.issym() or (member.islnk() and is_library(name)):
+                    tree.links[name] = member.linkname if member.issym() else "/" + member.linkname
+                elif member.isreg() and is_text(name):
+                    tree.add_text(name, pipe.read(min(member.size, MAX_TEXT)).decode(errors="replace"))
+                elif member.isreg() and is_library(name):
+                    _spool(
+                        tree,
+                        name,
+                        member.size,
+                        scratch,
+                        lambda size=member.size: pipe.send(size, scratch.fileno()),
+                    )  # type: ignore[misc]
+    except tarfile.TarError as error:
+        raise Unknown(
+            "unreadable", f"The image's files could not be read to the end: {error}.", "Check the engine."
+        ) from None
+    return tree
+
+
+def _spool(tree: Tree, name: str, size: int, scratch: IO[bytes], copy: Callable[[], None]) -> None:
+    """An ELF file's table of sections is at its end, so a streamed one is held in a scratch file while it is read.
+
+    The file is written over, not emptied, which spares the kernel from finding new pages each time.
+    """
+    if size > MAX_LIBRARY:
+        tree.corrupt[name] = f"it is larger than {MAX_LIBRARY >> 30} GB"
+        return
+    scratch.seek(0)
+    os.lseek(scratch.fileno(), 0, os.SEEK_SET)
+    try:
+        copy()
+        scratch.flush()
+    except OSError as error:
+        raise Unknown(
+            "cannot-write",
+            f"{name} could not be held for reading: {error.strerror}.",
+            "Set TMPDIR to a larger disk.",
+        ) from None
+    tree.add_library(name, FileSource(scratch.fileno(), size))
+
+
+class _Forward:
+    """A pipe that tarfile can seek forwards in. Its own stream mode copies every byte several times."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._descriptor, self._position = stream.fileno(), 0
+        if sys.platform == "linux":
+            import contextlib
+            import fcntl
+
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(self._descriptor, fcntl.F_SETPIPE_SZ, BLOCK)
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, position: int) -> None:
+        while self._position < position and self.read(min(position - self._position, BLOCK)):
+            pass
+
+    def read(self, size: int) -> bytes:
+        if size > MAX_TEXT:
+            raise tarfile.ReadError("a header is absurdly large")
+        parts = []
+        while size > 0 and (part := os.read(self._descriptor, size)):
+            parts.append(part)
+            size -= len(part)
+            self._position += len(part)
+        return b"".join(parts)
+
+    def send(self, size: int, descriptor: int) -> None:
+        while size > 0:
+            block = os.read(self._descriptor, min(size, BLOCK))
+            if not block:
+                raise tarfile.ReadError("it ends early")
+            size -= len(block)
+            self._position += len(block)
+            while block:
+                block = block[os.write(descriptor, block) :]
