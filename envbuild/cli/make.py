@@ -10,7 +10,7 @@ from envbuild.core.errors import BadInput
 from envbuild.core.findings import OK, WARN, Finding, ranked, verdict
 from envbuild.decide.request import Request
 from envbuild.reports.plan import plan_text
-from envbuild.workflows.folders import config_for, find_drift, make_folder
+from envbuild.workflows.folders import config_for, find_drift, make_folder, result_of
 from envbuild.workflows.make import Made, Options
 from envbuild.workflows.reading import to_folder
 from envbuild.world.resources import load_matrix
@@ -92,9 +92,8 @@ def command(
             "--locked writes nothing, so it cannot go with --upgrade or --ci.", "Drop one of them."
         )
     paths = tuple(to_folder(out, path) for path in given["requirements"])
-    config = config_for(
-        Request(**given | {"framework": " ; ".join(given["framework"]), "requirements": paths}), out, force
-    )
+    given |= {"framework": " ; ".join(given["framework"]), "requirements": paths}
+    config = config_for(Request(**given), out, force)
     fields: dict[str, Any] = {"folder": str(out), "plan": None}
     if locked:
         findings, text = find_drift(config, out), ""
@@ -103,13 +102,9 @@ def command(
         made = make_folder(
             config, out, load_matrix(), Options("" in upgrade, names, force, progress=progress)
         )
-        findings = ranked(_named(name, finding) for name, one in made.items() for finding in one.findings)
+        findings, more = result_of(made)
         text = "\n\n".join(_text(one, out / name) for name, one in made.items() if one.plan)
-        fields |= (
-            _fields(made[""])
-            if "" in made
-            else {"environments": {name: _fields(one) for name, one in made.items()}}
-        )
+        fields |= more
     if ci and verdict(findings) in (OK, WARN):
         from envbuild.workflows.ci import write_pipeline
 
@@ -120,21 +115,6 @@ def command(
         findings, text = _go_on(findings, out, engine, smoke, fields)
     done = "the folder is up to date." if locked else f"next, run `envbuild build {shlex.quote(str(out))}`."
     return finish(findings, text, json, "done." if build or smoke else done, **fields)
-
-
-def _named(name: str, finding: Finding) -> Finding:
-    return finding._replace(message=f"{name}: {finding.message}") if name else finding
-
-
-def _fields(made: Made) -> dict[str, Any]:
-    alternatives = [choice._asdict() for choice in made.alternatives]
-    return {
-        "plan": made.plan,
-        "alternatives": alternatives,
-        "image": made.image or None,
-        "base": made.base or None,
-        "moved": made.moved,
-    }
 
 
 def _text(made: Made, folder: Path) -> str:

@@ -92,7 +92,7 @@ def smoke_folder(
     folder: Path | None, places: list[str], chosen: Options, junit: Path | None
 ) -> tuple[list[Finding], str, dict[str, Any]]:
     targets = [parse_target(place) for place in dict.fromkeys(places)]
-    lock, several = folder and require_lock(folder), len(targets) > 1
+    lock, several = require_lock(folder) if folder else None, len(targets) > 1
     if folder and lock:
         if lock.environments:
             raise BadInput(

@@ -4,10 +4,12 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from packaging.version import InvalidVersion
+
 from envbuild.core.findings import FAIL, OK, Finding
-from envbuild.core.versions import series
+from envbuild.core.versions import agree, series, version
 from envbuild.decide.request import Request, Wanted
-from envbuild.decide.search import Judged, first_running, matching_releases
+from envbuild.decide.search import Judged, first_running, matching_releases, options
 from envbuild.decide.stack import Stack
 from envbuild.decide.supply import supply
 from envbuild.matrix.catalogue import Matrix
@@ -25,6 +27,24 @@ class Alternative(NamedTuple):
 
 def alternatives(wanted: Wanted, release: str, matrix: Matrix) -> list[Alternative]:
     return [_alternative(why, loose, found, matrix) for why, loose, found in _search(wanted, release, matrix)]
+
+
+def working_stack(wanted: Wanted, release: str, matrix: Matrix) -> Alternative | None:
+    """The nearest stack with no catch, or else the nearest that runs. `release` may be unknown or partial."""
+    known = wanted.framework.releases
+    try:
+        near = (
+            next((r for r in known if agree(r, release) or version(r) < version(release)), known[-1])
+            if release
+            else known[0]
+        )
+    except InvalidVersion:
+        near = known[0]
+    ways = [
+        way for r in [near, *_by_distance(wanted, near)] for way in options(wanted, r, matrix)[:1] if way.runs
+    ]
+    found = next((way for way in ways if way.verdict == OK), next(iter(ways), None))
+    return found and _alternative("A stack that runs here", wanted, found, matrix)
 
 
 def with_alternatives(findings: list[Finding], offered: list[Alternative], wanted: Wanted) -> list[Finding]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from envbuild.binaries.kernels import general, general_targets, library_support
 from envbuild.binaries.library import Library
 from envbuild.binaries.tree import Tree
-from envbuild.core.arch import Support, Target, format_targets, mismatch_cause, spell_targets
+from envbuild.core.arch import Support, Target, format_targets, mismatch_cause, spell_targets, support
 from envbuild.core.findings import FAIL, UNKNOWN, Finding, ranked
 from envbuild.core.versions import at_least, major, numbers
 from envbuild.decide.drivers import floor_driver, judge_gpu_driver
@@ -109,7 +109,9 @@ class _Judge:
         if len(optional) == len(counted) and self.lone:
             return counted
         for path, rule in optional.items():
-            if not levels[path]:
+            if not any(
+                support(targets, gpu.capability) for targets in package.libraries[path].code.containers
+            ):
                 self.notes.append(f"{posixpath.basename(path)} has no code for {gpu}, but {rule.reason}.")
         counted = [path for path in counted if path not in optional]
         served = any(levels[path] for path in counted)
@@ -118,6 +120,9 @@ class _Judge:
             for path in counted
             if levels[path] or not (served and _is_specialised(path, package.libraries[path]))
         ]
+
+    def is_optional(self, package: _Package) -> bool:
+        return not self.lone and all(rule_for(path, self.rules.optional) for path in package.libraries)
 
     def _alternative_for(self, path: str) -> str:
         matches = (re.fullmatch(rule.pattern, posixpath.basename(path)) for rule in self.rules.alternatives)
@@ -186,7 +191,10 @@ def _describe(package: _Package, gpus: tuple[Gpu, ...], judge: _Judge) -> dict[s
     ]
     return {
         "name": package.name,
-        "support": {gpu.name: LEVELS[judge.package(package, gpu)[0]] for gpu in gpus},
+        "support": {
+            gpu.name: "optional" if judge.is_optional(package) else LEVELS[judge.package(package, gpu)[0]]
+            for gpu in gpus
+        },
         "files": files,
     }
 
@@ -198,11 +206,8 @@ def _serves(packages: list[_Package], judge: _Judge) -> Iterator[dict[str, str]]
         level = min(judge.package(package, gpu)[0] for package in packages)
         if level and not (arch.last_cuda and any(cuda > major(arch.last_cuda) for cuda in judge.majors)):
             models = [model for model in gpus.models if model.capability == capability]
-            examples = [
-                [model.name for model in models if model.kind == kind][-2:]
-                for kind in ("data-centre", "desktop")
-            ]
-            names = ", ".join(examples[0] + examples[1] or [models[0].name])
+            models.sort(key=lambda model: (model.name not in gpus.typical, model.kind != "data-centre"))
+            names = ", ".join(model.name for model in models[:4])
             yield {
                 "capability": str(capability),
                 "architecture": arch.architecture,

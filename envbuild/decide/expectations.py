@@ -3,7 +3,7 @@
 from typing import Any
 
 from envbuild.core.arch import format_targets
-from envbuild.core.versions import major
+from envbuild.core.versions import major, within
 from envbuild.decide.stack import Stack
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.records import Gpu
@@ -14,7 +14,8 @@ def opened_libraries(stack: Stack, matrix: Matrix) -> list[str]:
     traits = stack.framework.traits
     if traits.cuda_is_built_in:
         return []
-    used = [name for name in matrix.sonames(stack.cuda) if name.split(".")[0] not in traits.unused_libraries]
+    unused = traits.unused_libraries if within(stack.build.version, traits.unused_in) else ()
+    used = [name for name in matrix.sonames(stack.cuda) if name.split(".")[0] not in unused]
     return [*used, f"libcudnn.so.{major(stack.cudnn)}"]
 
 

@@ -13,7 +13,7 @@ class Pin(NamedTuple):
     url: str = ""  # set where it comes from a link or a repository, not an index
     hashes: tuple[str, ...] = ()
     via: tuple[str, ...] = ()
-    index: str = ""  # if not the default; for a link, the link as it was asked for
+    index: str = ""  # type: ignore[assignment]  # if not the default; for a link, the link as it was asked for
 
     @property
     def requirement(self) -> str:

@@ -119,7 +119,7 @@ def _scripts(environment: Environment, copied: Mapping[str, str]) -> dict[str, s
 
 
 def _variables(environment: Environment) -> list[tuple[str, str]]:
-    variables = {}
+    variables: dict[str, str] = {}
     if any(stack.framework.traits.needs_ptxas for stack in (environment.plan.stack, *environment.others)):
         variables |= {"CUDA_DIR": "/opt/cuda", "XLA_FLAGS": "--xla_gpu_cuda_data_dir=/opt/cuda"}
     if environment.sources.nvcc_stays:

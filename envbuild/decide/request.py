@@ -81,7 +81,7 @@ def read_request(request: Request, matrix: Matrix, os: str = "linux") -> Wanted:
         missing = "--gpu" if not request.gpu else "--framework"
         raise BadInput(f"{missing} is required.", "For example: --gpu a100 --framework torch")
     framework, versions, variant = read_framework(request.frameworks[0], matrix)
-    cuda = _cuda(request.cuda)
+    cuda = read_cuda(request.cuda)
     if variant and cuda and (variant != cuda if "cpu" in (variant, cuda) else not agree(variant, cuda)):
         raise BadInput(
             f"{request.framework} and --cuda {request.cuda} name different builds.", "Drop one of them."
@@ -124,7 +124,7 @@ def read_framework(text: str, matrix: Matrix) -> tuple[Framework, str, str]:
         fix = f'Write it as pip would, such as {framework.name}=={framework.releases[0]} or "{framework.name}<2".'
         raise BadInput(f"--framework {text!r} has a version that cannot be read.", fix) from None
     extra = re.search(r"cuda(\d+)", match[2] or "")
-    return framework, versions, _cuda(match[4] or (extra[1] if extra else ""))
+    return framework, versions, read_cuda(match[4] or (extra[1] if extra else ""))
 
 
 def read_platform(text: str, os: str, gpus: tuple[Gpu, ...]) -> Platform:
@@ -147,7 +147,7 @@ def read_platform(text: str, os: str, gpus: tuple[Gpu, ...]) -> Platform:
     return platform
 
 
-def _cuda(text: str) -> str:
+def read_cuda(text: str) -> str:
     text = text.strip().lower()
     if variant := re.fullmatch(r"(?:cu)?(1\d|9)(\d)", text):
         return f"{variant[1]}.{variant[2]}"

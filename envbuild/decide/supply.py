@@ -14,7 +14,7 @@ class Supply(NamedTuple):
     requirements: tuple[str, ...]
     constraints: tuple[str, ...]
     held: tuple[Limit, ...]  # the constraints that a person would ask about
-    index: str = ""  # the folder of the framework's own index
+    index: str = ""  # type: ignore[assignment]  # the folder of the framework's own index
     page: str = ""  # the framework's page there: no other package is taken from that index
 
 

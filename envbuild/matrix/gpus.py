@@ -21,6 +21,7 @@ class Gpus:
         self.architectures = {row.capability: row for row in reversed(rows)}
         self._naming = layers.one(Naming, "names", "gpus")
         self.typical = self._naming.typical
+        self.family_words = self._naming.vendors + self._naming.loose + ("titan",)
         self._uncovered = layers.rows(Uncovered, "uncovered", "gpus")
         self._groups = layers.rows(Models, "models", "gpus")
         self._optional = frozenset(self._naming.loose + self._naming.strict)
@@ -38,7 +39,7 @@ class Gpus:
         arch = self.architectures[capability]
         return Gpu(capability.sm, arch, cpu=arch.cpu)
 
-    def find(self, typed: str) -> Gpu:
+    def find(self, typed: str, suggest: bool = True) -> Gpu:
         name = typed.strip().lower()
         if match := _CAPABILITY.fullmatch(name):
             return self._by_capability(typed, match[1] or match[2])
@@ -47,7 +48,7 @@ class Gpus:
         if not found and _LAPTOP in words:  # the chip is the same; its memory is not known
             found = [gpu._replace(memory=()) for gpu in self._matches([w for w in words if w != _LAPTOP])]
         if not found:
-            raise self._no_such_gpu(typed, words)
+            raise self._no_such_gpu(typed, words) if suggest else BadInput(typed)
         if len({gpu.capability for gpu in found}) > 1:
             choices = "\n".join(f"--gpu {gpu.slug}  ({gpu.capability.sm})" for gpu in found)
             raise BadInput(f"{typed!r} could be any of several GPUs.", f"Say which:\n{choices}")

@@ -205,7 +205,7 @@ class Build(NamedTuple):
     archs: tuple[Target, ...] = ()
     pythons: tuple[str, ...] = ()
     glibc: str = ""
-    index: str = ""  # its folder on the framework's own index; empty on the default index
+    index: str = ""  # type: ignore[assignment]  # its folder on the framework's own index; empty on the default index
     extra: str = ""  # the extra that installs its CUDA libraries
     floating_cudnn: str = ""  # the range that this extra allows, if it pins nothing
     elsewhere: str = ""  # a download page that envbuild does not lock from
@@ -245,7 +245,8 @@ class Traits(NamedTuple):
     refuses_older_cuda: bool = False
     needs_ptxas: bool = False
     unused_libraries: tuple[str, ...] = ()
-    index: str = ""
+    unused_in: str = ""  # the releases that do without them
+    index: str = ""  # type: ignore[assignment]
     companions: tuple[str, ...] = ()
     on_windows: str = ""
     documented_in: str = ""
@@ -272,6 +273,7 @@ class Symptom(NamedTuple):
     advice: str
     asks: str = ""
     in_smoke: bool = False
+    only_with_error: bool = False
 
 
 class SystemNeed(NamedTuple):

@@ -41,7 +41,7 @@ def declared(read: Callable[[str], str | None], where: str) -> Declared:
         _setup_cfg(read("setup.cfg") or ""),
     )
     call, info = _setup_call(script), HeaderParser().parsestr(read("PKG-INFO") or "")
-    static = [] if project and "dependencies" not in project.get("dynamic", []) else None
+    static: list[str] | None = [] if project and "dependencies" not in project.get("dynamic", []) else None
     stated = [
         project.get("dependencies", static),
         info.get_all("Requires-Dist"),

@@ -84,7 +84,7 @@ class _File:
                 self._named("group", entry["include-group"])
                 continue
             parsed = None if entry.startswith(("./", "-e ")) else requirement(entry, self.origin)
-            name = parsed and canonicalize_name(parsed.name)
+            name = canonicalize_name(parsed.name) if parsed else ""
             if parsed and name == canonicalize_name(self.table.get("name", "")):
                 for extra in parsed.extras:
                     self._named("extra", extra)

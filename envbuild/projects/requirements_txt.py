@@ -48,7 +48,7 @@ def read_line(
     if not option:
         line, *options = re.split(r"\s(?=--?[a-z])", line)
         for ignored in (word for word in options if not word.startswith("--hash")):
-            _option(project, *_OPTION.findall(ignored)[0], path, origin)
+            project.leave_out(ignored, origin, "envbuild does not pass that option on")
         _requirement(project, line.strip(), path, origin, constraint)
     elif option[1] in ("-r", "--requirement", "-c", "--constraint"):
         if _URL.match(option[2]):
@@ -64,7 +64,7 @@ def read_line(
     elif option[1] in ("-e", "--editable"):
         _requirement(project, option[2].strip("'\""), path, origin, constraint, editable=True)
     else:
-        _option(project, option[1], option[2], path, origin)
+        _option(project, option[1], option[2], origin)
 
 
 def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
@@ -96,7 +96,7 @@ def _expand(project: Project, line: str, origin: str) -> str:
     return re.sub(r"\$\{([A-Z0-9_]+)\}", value, line)
 
 
-def _option(project: Project, name: str, value: str, path: str, origin: str) -> None:
+def _option(project: Project, name: str, value: str, origin: str) -> None:
     value = value.strip().strip("'\"")
     if name in ("-i", "--index-url", "--extra-index-url", "-f", "--find-links"):
         if not re.fullmatch(r"https?://[^\s\"'`]+", value):

@@ -5,7 +5,7 @@ from typing import Any
 from envbuild.decide.auditing import Audit
 from envbuild.reports.table import table
 
-_WORDS = {"machine-code": "machine code", "ptx": "PTX only", "none": "nothing"}
+_WORDS = {"machine-code": "machine code", "ptx": "PTX only", "none": "nothing", "optional": "optional"}
 
 
 def audit_fields(audit: Audit) -> dict[str, Any]:
@@ -17,7 +17,9 @@ def audit_text(audit: Audit, list_gpus: bool) -> str:
         return ""
     rows = [["Package", *audit.packages[0]["support"], "Built for"]]
     for package in audit.packages:
-        largest = max(package["files"], key=lambda file: file["containers"])
+        largest = max(
+            package["files"], key=lambda file: (file["support"] == package["support"], file["containers"])
+        )
         rows.append(
             [package["name"], *(_WORDS[level] for level in package["support"].values()), largest["general"]]
         )

@@ -162,7 +162,7 @@ def _verify(job: BuildJob, engine: Engine, settings: Settings, options: Options)
 
 def contents(image: str, engine: Engine) -> dict[str, tuple[object, ...]]:
     """Each file's content, mode, owner and link. Times are left out, since Docker cannot fix them."""
-    found = {}
+    found: dict[str, tuple[object, ...]] = {}
     with engine.export(image) as export, tarfile.open(fileobj=export, mode="r|", bufsize=1 << 18) as archive:
         for member in archive:
             digest = hashlib.sha256()

@@ -3,9 +3,10 @@
 import re
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from envbuild.core.errors import BadInput
-from envbuild.core.findings import FAIL, OK, WARN, Finding, verdict
+from envbuild.core.findings import FAIL, OK, WARN, Finding, ranked, verdict
 from envbuild.decide.config import CONFIG, Config
 from envbuild.decide.lock import LOCK, Lock, drift
 from envbuild.decide.request import OPTIONS, Request
@@ -34,7 +35,11 @@ def config_for(given: Request, folder: Path, force: bool) -> Config:
         return Config(given)
     whole = bool(given.gpu and (given.framework or given.requirements))
     request = config.request._replace(
-        **{key: getattr(given, key) for key in OPTIONS if whole or getattr(given, key)}
+        **{
+            key: getattr(given, key)
+            for key in Request._fields
+            if (whole and key in OPTIONS) or getattr(given, key)
+        }
     )
     return Config(request, {} if whole else config.matrix)
 
@@ -42,7 +47,7 @@ def config_for(given: Request, folder: Path, force: bool) -> Config:
 def environments(config: Config) -> dict[str, Request]:
     """Each subfolder's request, with its paths one level further from the project."""
     request, made = config.request, {}
-    gpus = [(gpu,) for gpu in config.matrix.get("gpu", ())] or [request.gpu]
+    gpus: list[tuple[str, ...]] = [(gpu,) for gpu in config.matrix.get("gpu", ())] or [request.gpu]
     for framework, gpu in product(config.matrix.get("framework") or [request.framework], gpus):
         name = re.sub(r"[^a-z0-9]+", "-", " ".join([framework, *gpu]).lower()).strip("-")
         if not name or name in made:
@@ -104,3 +109,25 @@ def find_drift(config: Config, folder: Path) -> list[Finding]:
             f._replace(message=f"{name}: {f.message}") for f in find_drift(Config(request), folder / name)
         ]
     return findings
+
+
+def result_of(made: dict[str, Made]) -> tuple[list[Finding], dict[str, Any]]:
+    """The findings, and the other fields of the JSON result."""
+
+    def fields(one: Made) -> dict[str, Any]:
+        alternatives = [choice._asdict() for choice in one.alternatives]
+        return {
+            "plan": one.plan,
+            "alternatives": alternatives,
+            "image": one.image or None,
+            "base": one.base or None,
+            "moved": list(one.moved),
+        }
+
+    findings = [
+        f._replace(message=f"{name}: " * bool(name) + f.message)
+        for name, one in made.items()
+        for f in one.findings
+    ]
+    several = {"plan": None, "environments": {name: fields(one) for name, one in made.items()}}
+    return ranked(findings), fields(made[""]) if "" in made else several

@@ -26,16 +26,9 @@ def expand_auto(request: Request, matrix: Matrix) -> Request:
     named = [name for name in request.gpu if name.lower() != "auto"]
     if len(named) == len(request.gpu):
         return request
-    detected = host.detect()
-    if not detected.cards:
-        why = detected.problem or "nvidia-smi is not installed"
-        raise Unknown(
-            "no-gpu-access", f"--gpu auto found no GPU: {why}.", "Name the target, such as --gpu a100."
-        )
-    found = [identify(card, matrix).slug for card in detected.cards]
-    driver = request.driver or (
-        "" if named or not is_driver(detected.cards[0].driver) else detected.cards[0].driver
-    )
+    cards = _cards()
+    found = [identify(card, matrix).slug for card in cards]
+    driver = request.driver or ("" if named or not is_driver(cards[0].driver) else cards[0].driver)
     return request._replace(gpu=tuple(dict.fromkeys(named + found)), driver=driver)
 
 
@@ -48,3 +41,22 @@ def local_driver(gpus: tuple[Gpu, ...], matrix: Matrix) -> str:
         return ""
     has_all = all(any(gpu.name in (one.name, one.capability.sm) for one in here) for gpu in gpus)
     return cards[0].driver if has_all and is_driver(cards[0].driver) else ""
+
+
+def with_memory(names: tuple[str, ...], memory: float | None, matrix: Matrix) -> tuple[Gpu, ...]:
+    """The GPUs named, with the memory given or, for `auto`, the memory found."""
+    gpus = [matrix.gpus.find(name) for name in names if name.lower() != "auto"]
+    for card in _cards() if len(gpus) < len(names) else ():
+        gpu = identify(card, matrix)
+        gpus.append(gpu._replace(memory=(round(card.memory_mib / 1024, 1),)) if card.memory_mib else gpu)
+    return tuple(dict.fromkeys(gpu._replace(memory=(memory,)) if memory else gpu for gpu in gpus))
+
+
+def _cards() -> tuple[host.Card, ...]:
+    detected = host.detect()
+    if not detected.cards:
+        why = detected.problem or "nvidia-smi is not installed"
+        raise Unknown(
+            "no-gpu-access", f"--gpu auto found no GPU: {why}.", "Name the target, such as --gpu a100."
+        )
+    return detected.cards

@@ -188,10 +188,12 @@ def _solve(
     if _measure_new_releases(solver.wanted(), asker):
         solver = Solver(request, wishes, question, pythons, asker)
     before = kept.lock.plan if kept.lock else {}
-    locked = before and solver.again(
-        before["framework"], before["version"], before["cuda"], before.get("cudnn", ""), before["python"]
-    )
-    if not locked:
+    locked: Locked | Outcome | None = None
+    if before:
+        locked = solver.again(
+            *(before.get(key, "") for key in ("framework", "version", "cuda", "cudnn", "python"))
+        )
+    if locked is None:
         # The old stack's packages must not stand in for what the project allows.
         packages = asker.matrix.packages
         loose = [

@@ -110,7 +110,7 @@ class Solver:
                 range(MAX_ATTEMPTS), self._candidates(wanted, others, ceiling, found), strict=False
             ):
                 narrowed = wanted._replace(cuda=stack.cuda, python=python)
-                plan, findings, _ = choose_release(first, narrowed, stack.build.version, self.matrix, ceiling)
+                findings, plan, _ = choose_release(first, narrowed, stack.build.version, self.matrix, ceiling)
                 assert plan
                 try:
                     return lock_stack(plan, findings, self.project._replace(keep=pins), others, self.asker)

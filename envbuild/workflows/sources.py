@@ -11,6 +11,7 @@ from envbuild.decide.layers import layer_names
 from envbuild.decide.pins import Pins
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.records import Gpu
+from envbuild.projects.buildfiles import Declared
 from envbuild.projects.project import Local, requirement
 from envbuild.workflows.asking import Asker
 from envbuild.workflows.locking import Locked
@@ -52,10 +53,9 @@ def plan_sources(
     declared = {name: asker.declared(url) for name, url in urls.items()}
     compiled = frozenset(name for name in urls if declared[name].cuda or packages.compiled(name))
     sources = Sources(frozenset(urls) - compiled, compiled, locals)
+    builds: list[Declared | Local] = [*declared.values(), *locals]
     needs = [
-        line
-        for one in (*declared.values(), *locals)
-        for line in (*one.build_requires, *packages.rules.legacy_build * one.legacy)
+        line for one in builds for line in (*one.build_requires, *packages.rules.legacy_build * one.legacy)
     ]
     needs += packages.rules.cuda_build * sources.needs_nvcc
     sources = sources._replace(tools=_lock_tools(needs, locked, kept.tools, asker))

@@ -24,7 +24,7 @@ def solve_nvcc(package: str, cuda: str, cpu: str) -> list[str]:
 
     import rattler
 
-    subdir = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}[cpu]
+    subdir = rattler.Subdir("linux-64" if cpu == "x86_64" else "linux-aarch64")
     versions = {"__glibc": "2.36", "__unix": "0", "__linux": "5"}
     system = [
         rattler.GenericVirtualPackage(rattler.PackageName(n), rattler.Version(v), rattler.BuildString("0"))

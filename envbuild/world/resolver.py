@@ -151,7 +151,8 @@ class Resolver:
 
 def _error(output: str) -> EnvbuildError:
     lines = [
-        re.sub(r"^[\s×╰├│─▶]*(error: |[Cc]aused by: |cause: )?", "", line) for line in output.splitlines()
+        re.sub(r"^[\s\u00d7\u2500-\u25ff]*(error: |[Cc]aused by: |cause: )?", "", line)
+        for line in output.splitlines()
     ]
     lines = [line for line in lines if line and not line.startswith(("warning:", "No solution found"))]
     explanation = "\n".join(lines if len(lines) <= 30 else [*lines[:15], "...", *lines[-15:]])

@@ -16,7 +16,7 @@ from envbuild.world.files import read_text
 
 
 class Settings(NamedTuple):
-    index: str = ""  # empty for the package client's own default
+    index: str = ""  # type: ignore[assignment]  # empty for the package client's own default
     extra_indexes: tuple[str, ...] = ()
     ca_bundle: str = ""
     proxy: str = ""

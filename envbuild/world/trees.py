@@ -1,5 +1,6 @@
 """Reading a file, a folder, a wheel or a tar stream into a tree. Nothing is unpacked by its own name."""
 
+import contextlib
 import os
 import posixpath
 import shutil
@@ -10,6 +11,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -94,8 +96,8 @@ def read_wheel(path: Path) -> Tree:
                             name,
                             member.file_size,
                             scratch,
-                            lambda file=file: shutil.copyfileobj(file, scratch, BLOCK),
-                        )  # type: ignore[misc]
+                            partial(shutil.copyfileobj, file, scratch, BLOCK),
+                        )
     except (
         zipfile.BadZipFile,
         zlib.error,
@@ -127,8 +129,8 @@ def read_tar(stream: IO[bytes]) -> Tree:
                         name,
                         member.size,
                         scratch,
-                        lambda size=member.size: pipe.send(size, scratch.fileno()),
-                    )  # type: ignore[misc]
+                        partial(pipe.send, member.size, scratch.fileno()),
+                    )
     except tarfile.TarError as error:
         raise Unknown(
             "unreadable", f"The image's files could not be read to the end: {error}.", "Check the engine."
@@ -164,7 +166,6 @@ class _Forward:
     def __init__(self, stream: IO[bytes]) -> None:
         self._descriptor, self._position = stream.fileno(), 0
         if sys.platform == "linux":
-            import contextlib
             import fcntl
 
             with contextlib.suppress(OSError):

@@ -34,7 +34,7 @@ def declared_targets() -> str:
     """From build_info where it lists them, and otherwise from a header that does not tell PTX apart."""
     if not tf.test.is_built_with_cuda():
         raise Wrong("cpu-build", f"TensorFlow {tf.__version__} is a CPU build")
-    listed = getattr(tf.sysconfig, "get_build_info", dict)().get("cuda_compute_capabilities", [])
+    listed = tf.sysconfig.get_build_info().get("cuda_compute_capabilities") if _release() >= (2, 3) else None
     if listed:
         return " ".join(re.sub(r"compute_(\w+)", r"\1+PTX", target) for target in listed)
     headers = Path(tf.sysconfig.get_include()).glob("external/local_config_cuda/cuda/cuda/cuda_config.h")

@@ -1,0 +1,153 @@
+"""The least GPU memory that training needs: weights, gradients and optimiser state."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from envbuild.core.errors import BadInput
+from envbuild.core.findings import FAIL, UNKNOWN, WARN, Finding
+from envbuild.matrix.records import Gpu
+
+GIB = 1 << 30
+# Bytes for each weight: frozen, and trained. Mixed precision keeps 32-bit weights; adapters on a quantised model are 16-bit.
+PRECISIONS = {
+    "fp32": (4, 4),
+    "mixed": (4, 4),
+    "fp16": (2, 2),
+    "bf16": (2, 2),
+    "int8": (1, 2),
+    "int4": (0.5, 2),
+}
+# State for each trained weight: in tensors like the weight, and in bytes.
+OPTIMISERS = {
+    "adam": (2, 0),
+    "adamw": (2, 0),
+    "adam8bit": (0, 2),
+    "sgd": (0, 0),
+    "sgd-momentum": (1, 0),
+    "rmsprop": (1, 0),
+    "lion": (1, 0),
+    "adafactor": (0, 0),
+}
+# What each kind of sharding divides among the GPUs.
+SHARDING = {
+    "none": (),
+    "zero1": ("optimiser",),
+    "zero2": ("optimiser", "gradients"),
+    "zero3": ("optimiser", "gradients", "weights"),
+}
+SHARDING["fsdp"] = SHARDING["zero3"]
+
+
+class Training(NamedTuple):
+    params: float
+    precision: str = "fp32"
+    optimizer: str = "adam"
+    lora: float = 0  # the adapters' parameters
+    shard: str = "none"
+    gpus: int = 1
+
+    def parts(self) -> dict[str, int]:
+        """Bytes on each GPU."""
+        (frozen, size), (tensors, extra) = PRECISIONS[self.precision], OPTIMISERS[self.optimizer]
+        trained = self.lora or self.params
+        whole = {
+            "weights": trained * size + (self.params * frozen if self.lora else 0),
+            "gradients": trained * size,
+            "optimiser": trained * (tensors * size + extra),
+        }
+        return {
+            part: round(n / (self.gpus if part in SHARDING[self.shard] else 1)) for part, n in whole.items()
+        }
+
+    @property
+    def floor(self) -> int:
+        return sum(self.parts().values())
+
+
+def read_count(text: str, option: str, whole: float = 0) -> float:
+    """`760M`, `1.5B`, `7e9`, `123,000,000`, or a percentage of `whole`."""
+    grouped = re.sub(r"(?<=\d)[,_ ](?=\d{3}(?:[,_ ]\d{3})*$)", "", text.strip().lower())
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?(?:e\d\d?)?)\s*(k|m|b|g|t|million|billion|%)?", grouped)
+    scale = {"": 1, "k": 1e3, "m": 1e6, "b": 1e9, "g": 1e9, "t": 1e12, "%": whole / 100}
+    count = float(match[1]) * scale[(match[2] or "")[:1]] if match else 0
+    if not 1 <= count < 1e16:
+        raise BadInput(
+            f"{option} {text!r} is not a number of parameters.", "Write it as 760M, 1.5B or 123000000."
+        )
+    return count
+
+
+def fit(training: Training, gpus: tuple[Gpu, ...], models: list[Gpu]) -> list[Finding]:
+    if PRECISIONS[training.precision][0] < 2 and not training.lora:
+        raise BadInput(
+            f"{training.precision} weights cannot be trained themselves.", "Add --lora, such as --lora 1%."
+        )
+    floor = f"Weights, gradients and optimiser state need {gib(training.floor)}"
+    on_top = "Activations and CUDA itself come on top, so this can rule a run out and never promise one."
+    if not gpus:
+        return [Finding("memory-floor", WARN, f"{floor} on each GPU. {on_top}", _larger(training, models))]
+    findings = []
+    for gpu in gpus:
+        enough = [size for size in gpu.memory if size * GIB >= training.floor]
+        if not gpu.memory:
+            findings.append(
+                Finding(
+                    "unknown-memory",
+                    UNKNOWN,
+                    f"{floor}, and the memory of {gpu} is not known.",
+                    "Give --memory.",
+                )
+            )
+        elif enough:
+            which = f"the {enough[0]:g} GB {gpu.name}" + f" and not the {gpu.memory[0]:g} GB one" * (
+                enough[0] != gpu.memory[0]
+            )
+            findings.append(Finding("memory-floor", WARN, f"{floor}, which fits {which}. {on_top}"))
+        else:
+            fix = ["These would bring the floor within it:", *_cheaper(training, max(gpu.memory) * GIB)]
+            message = f"{floor} before any activations, and the {gpu.name} has {max(gpu.memory):g} GB."
+            findings.append(
+                Finding(
+                    "out-of-memory",
+                    FAIL,
+                    message,
+                    "\n".join([*fix[: len(fix) * (len(fix) > 1)], _larger(training, models)]).strip(),
+                )
+            )
+    return findings
+
+
+def _cheaper(training: Training, room: float) -> Iterator[str]:
+    adapters = training.lora or training.params / 100
+    lora = "" if training.lora else " --lora 1%"
+    changes = {
+        "--optimizer adam8bit": training._replace(optimizer="adam8bit"),
+        "--optimizer adafactor": training._replace(optimizer="adafactor"),
+        "--precision bf16": training._replace(precision="bf16"),
+        f"--precision bf16{lora}": training._replace(precision="bf16", lora=adapters),
+        f"--precision int4{lora}": training._replace(precision="int4", lora=adapters),
+    }
+    spread = (training._replace(shard="fsdp", gpus=1 << power) for power in range(1, 13))
+    changes |= {
+        f"--shard fsdp --gpus {one.gpus}": one
+        for one in [next((one for one in spread if one.floor <= room), training)]
+    }
+    yield from (
+        f"  {options}: {gib(changed.floor)}" for options, changed in changes.items() if changed.floor <= room
+    )
+
+
+def _larger(training: Training, models: list[Gpu]) -> str:
+    sizes = {(size, gpu.name) for gpu in models for size in gpu.memory if size * GIB >= training.floor}
+    return (
+        "GPUs that hold the floor: "
+        + ", ".join(f"{name} ({size:g} GB)" for size, name in sorted(sizes)[:5])
+        + "."
+        if sizes
+        else ""
+    )
+
+
+def gib(size: float) -> str:
+    return f"{size / GIB:.2f} GiB"

@@ -1,0 +1,130 @@
+"""`diagnose`: read a log once, for its symptoms and its facts."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from typing import IO, Any
+
+from envbuild.core.errors import EnvbuildError
+from envbuild.core.versions import major
+from envbuild.decide.diagnosing import Diagnosis, Installed, Situation, diagnose
+from envbuild.decide.request import Request, read_cuda, read_driver, read_framework
+from envbuild.logs.facts import Fact, FactFinder
+from envbuild.logs.pages import pages
+from envbuild.logs.symptoms import SymptomFinder
+from envbuild.matrix.catalogue import Matrix
+from envbuild.matrix.records import Gpu
+from envbuild.world.files import encoding_of
+
+CHUNK = 1 << 20
+_NONE = Fact("", False, "")
+
+
+def diagnose_log(file: IO[bytes], given: Request, matrix: Matrix) -> tuple[Diagnosis, dict[str, Any]]:
+    """The options in `given` stand in for facts that the log lacks."""
+    gpus, driver = tuple(map(matrix.gpus.find, given.gpu)), read_driver(given.driver)
+    named = [read_framework(text, matrix) for text in given.frameworks]
+    symptoms, finder = SymptomFinder(matrix.symptoms, matrix.harmless), FactFinder(matrix)
+    for page in pages(_chunks(file)):
+        symptoms.read(page)
+        finder.read(page)
+    facts = finder.facts
+    found, quote = _gpus(finder, gpus, matrix)
+    stated = facts.get("driver", _NONE)
+    installed = {name: _installed(name, facts, matrix) for name in matrix.framework_names}
+    for framework, versions, variant in named:
+        pinned = re.fullmatch(r"==([\d.]*\d)(\.\*)?", versions)
+        one = installed[framework.name]
+        if not (one.sure and one.version):
+            one = one._replace(version=pinned[1], sure=True) if pinned else one
+        installed[framework.name] = one._replace(cuda=one.cuda or variant)
+    asked = [framework.name for framework, _, _ in named]
+    order = sorted(
+        installed.values(),
+        key=lambda one: (
+            one.framework in asked,
+            bool(one.version),
+            finder.frameworks[one.framework],
+            one.framework,
+        ),
+        reverse=True,
+    )
+    situation = Situation(
+        found,
+        stated.value if stated.sure else driver or stated.value or _driver_of_level(facts, matrix),
+        facts.get("os", _NONE).value or "linux",
+        tuple(order),
+        facts.get("archs", _NONE).value,
+        tuple(
+            filter(
+                None,
+                [
+                    quote,
+                    *(
+                        facts[name].quote
+                        for name in ("archs", order[0].framework, "torch_cuda", "driver")
+                        if name in facts
+                    ),
+                ],
+            )
+        ),
+    )
+    shown = {
+        "gpus": [gpu.name for gpu in found],
+        "driver": situation.driver or None,
+        "os": facts.get("os", _NONE).value or None,
+        "frameworks": [
+            {key: value or None for key, value in one._asdict().items() if key != "sure"}
+            for one in order
+            if one.version
+        ],
+    }
+    return diagnose(symptoms.seen, situation, matrix), shown
+
+
+def _chunks(file: IO[bytes]) -> Iterator[str]:
+    data = file.read(CHUNK)
+    decoder = codecs.getincrementaldecoder(encoding_of(data))(errors="replace")
+    while data:
+        yield decoder.decode(data)
+        data = file.read(CHUNK)
+
+
+def _gpus(finder: FactFinder, given: tuple[Gpu, ...], matrix: Matrix) -> tuple[tuple[Gpu, ...], str]:
+    """What a program printed comes first, then the option, then what the prose mentions."""
+    capability = finder.facts.get("capability", _NONE)
+    try:
+        stated = matrix.gpus.find(
+            capability.value if "." in capability.value else f"sm_{capability.value}", suggest=False
+        )
+    except EnvbuildError:
+        named = finder.printed or dict.fromkeys(given, "") or finder.mentioned
+        return tuple(named)[:4], next(iter(named.values()), "")
+    same = (
+        gpu for gpu in (*finder.printed, *given, *finder.mentioned) if gpu.capability == stated.capability
+    )
+    return (next(same, stated),), capability.quote
+
+
+def _installed(name: str, facts: dict[str, Fact], matrix: Matrix) -> Installed:
+    release, cuda, cudnn = (facts.get(key, _NONE) for key in (name, "cuda", "cudnn"))
+    number, _, local = release.value.partition("+")
+    if matrix.framework(name).traits.cuda_is_built_in:
+        variant = (
+            local
+            if re.fullmatch(r"cpu|cu\d{2,3}", local)
+            else facts.get(f"{name}_cuda", _NONE).value * (bool(number) and not local)
+        )
+        return Installed(
+            name, number * (not local or bool(variant)), read_cuda(variant), "", release.sure or bool(variant)
+        )
+    if not number and not (cuda.sure and "opened" in cuda.quote):
+        return Installed(name)
+    return Installed(name, number, cuda.value, cudnn.value, release.sure and cuda.sure and cudnn.sure)
+
+
+def _driver_of_level(facts: dict[str, Fact], matrix: Matrix) -> str:
+    """torch names the newest CUDA that the driver runs, as in 11040."""
+    level = int(facts.get("driver_level", _NONE).value or 0)
+    toolkit = matrix.toolkit(f"{level // 1000}.{level % 1000 // 10}")
+    return str(major(toolkit.linux)) if toolkit else ""
