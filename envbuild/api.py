@@ -59,4 +59,4 @@ def make(
 def _result_of(error: EnvbuildError) -> dict[str, Any]:
     if isinstance(error, BadInput):
         raise error
-    return as_json([error.finding], plan=None)
+    return as_json([error.finding], plan=error.plan)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# engines.sh start|stop: a Docker engine, a loopback registry and a stand-in base image, for machines that
+# engines.sh start|stop|base X.Y: a Docker engine, a loopback registry and a stand-in base image, for machines that
 # have no engine and reach no registry. Needs root on Debian 12. `start` prints the variables to export.
 set -euo pipefail
 state=${ENVBUILD_ENGINES:-/var/tmp/envbuild-engines}
@@ -65,10 +65,24 @@ make_base() {
     docker push --quiet "$base"
 }
 
+# The same base with another Python, from conda-forge.
+other_base() {
+    local image=$registry/stand-in:$1 work=$state/python$1
+    if ! docker image inspect "$image" >/dev/null 2>&1; then
+        micromamba create -qy -p "$work/python" --relocate-prefix /opt/python -c conda-forge "python=$1"
+        printf 'FROM %s\nCOPY python /opt/python\nENV PATH=/opt/python/bin:$PATH\n' "$base" >"$work/Dockerfile"
+        docker build --quiet --tag "$image" "$work"
+        rm -rf "$work"
+    fi
+    docker push --quiet "$image"
+}
+
 case ${1:-} in
+base) other_base "$2" >&2 ;;
 start)
     { install; start_docker; start_registry; configure_podman; make_base; } >&2
     echo "export PATH='$state/bin':\"\$PATH\" DOCKER_HOST='$DOCKER_HOST' ENVBUILD_TEST_BASE='$base'"
+    echo "export ENVBUILD_ENGINES='$state' ENVBUILD_REGISTRY_PORT='${registry#*:}'"
     echo "export CONTAINERS_CONF='$state/containers.conf' CONTAINERS_STORAGE_CONF='$state/storage.conf'"
     echo "export CONTAINERS_REGISTRIES_CONF='$state/registries.conf'"
     ;;
@@ -79,5 +93,5 @@ stop)
     awk -v state="$state/" 'index($2, state) == 1 { print $2 }' /proc/mounts | sort -r | xargs -r umount -l
     rm -rf "$state"
     ;;
-*) echo "usage: $0 start|stop" >&2; exit 2 ;;
+*) echo "usage: $0 start|stop|base X.Y" >&2; exit 2 ;;
 esac

@@ -10,6 +10,7 @@ import click
 
 from envbuild.core.errors import BadInput, EnvbuildError
 from envbuild.core.findings import EXIT_CODES, Finding, as_json, verdict
+from envbuild.reports.plan import plan_text
 
 _COLOURS = {
     "ok": "green",
@@ -51,10 +52,12 @@ def finish(findings: Iterable[Finding], text: str, json: bool, conclusion: str =
 
 def report_error(error: EnvbuildError, json: bool) -> int:
     if json:
-        _print_json(as_json([error.finding], plan=None))
+        _print_json(as_json([error.finding], plan=error.plan))
     elif isinstance(error, BadInput):
         say(error.finding._replace(severity="error").text().replace(" [bad-input]", ""), err=True)
     else:
+        if error.plan:
+            say(plan_text(error.plan) + "\n")
         say(error.finding.text(), err=True)
     return error.exit_code
 

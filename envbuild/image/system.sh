@@ -32,7 +32,11 @@ if [ "$source" != base ]; then
         echo "deb [check-valid-until=no] $archive/debian-security/$date $VERSION_CODENAME-security main"
     } >"$work/sources.list"
     dated="-o Dir::Etc::SourceList=$work/sources.list -o Dir::Etc::SourceParts=$work/none"
-    if apt-get $options $dated -o APT::Update::Error-Mode=any update -qq; then
+    # A name that does not resolve is not worth apt's retries, unless a proxy would resolve it.
+    if [ -z "$source${http_proxy:-}$(apt-config dump | grep -i '::proxy')" ] && ! getent hosts snapshot.debian.org >/dev/null; then
+        dated=
+    fi
+    if [ -n "$dated" ] && apt-get $options $dated -o APT::Update::Error-Mode=any update -qq; then
         options="$options $dated"
         source="snapshot $date $(echo "$archive" | sed 's|://[^/]*@|://|')"
     elif [ -z "$source" ]; then
@@ -45,7 +49,8 @@ if [ "$source" != base ]; then
 fi
 if [ "$source" = base ]; then apt-get $options -o APT::Update::Error-Mode=any update -qq; fi
 
-DEBIAN_FRONTEND=noninteractive apt-get $options install -y -qq --no-install-recommends -o Dpkg::Use-Pty=0 -- "$@"
+DEBIAN_FRONTEND=noninteractive apt-get $options install -y -qq --no-install-recommends \
+    -o Dpkg::Use-Pty=0 -o Dpkg::Options::=--force-unsafe-io -- "$@"
 echo "$source" >/etc/envbuild/system-packages
 # These hold the time of the build.
 rm -rf "$work" /var/log/apt /var/log/dpkg.log /var/log/alternatives.log /var/log/fontconfig.log \

@@ -10,6 +10,9 @@ from envbuild.matrix.packages import Packages
 from envbuild.projects.project import Project
 from envbuild.projects.requirements_txt import read_line
 
+# channel::name, then versions, then a build string
+_ENTRY = r"(?:.*::)?([\w.-]+)\s*([<>=!~]*\s*[\d*][^=\s,]*(?:,[<>=!]+[^=\s,]+)*)?(?:[=\s]+(\S+))?"
+
 
 def read_conda(project: Project, path: str, packages: Packages) -> None:
     origin = project.shown(path)
@@ -47,8 +50,8 @@ def _load(text: str, origin: str) -> dict[str, Any]:
 
 def _package(project: Project, entry: str, origin: str, packages: Packages) -> None:
     match = re.fullmatch(
-        r"(?:.*::)?([\w.-]+)\s*([<>=!~]*\s*\d[^=\s]*(?:\s*,\s*[<>=!]+\s*[^=\s,]+|(?<=[<>!])=[^=\s]+)*|=?\*)?(?:[=\s]+(\S+))?",
-        entry.strip(),
+        _ENTRY,
+        re.sub(r"\s*,\s*", ",", entry.strip()),
     )
     if not match or "|" in entry:
         project.leave_out(entry, origin, "its version cannot be written for pip")

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 # The folder that holds the top package is appended to the path, so that it shadows nothing installed.
-_START = "import sys, runpy; sys.path.append(sys.argv[1]); runpy.run_module(sys.argv[2], run_name='__main__')"
+_START = "import sys, runpy; sys.path.append(sys.argv.pop(1)); runpy.run_module(sys.argv.pop(1), run_name='__main__')"
 
 
 def module_command(module: str) -> list[str]:

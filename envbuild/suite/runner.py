@@ -49,7 +49,7 @@ class Run:
             self.findings.append(
                 Finding("no-gpu-validated", WARN, message, "Run without --device cpu on the GPU.")
             )
-        validated = self.on_gpu and verdict(self.findings) in ("ok", WARN)
+        validated = self.on_gpu and not self.findings
         return as_json(
             self.findings,
             device=self.config["device"],

@@ -20,6 +20,7 @@ class Link(NamedTuple):
     yanked: bool = False
     requires_python: str = ""
     uploaded: str = ""
+    sha256: str = ""
 
 
 class WheelFile(NamedTuple):

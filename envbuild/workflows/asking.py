@@ -5,11 +5,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from envbuild.core.versions import version
 from envbuild.decide.pins import Pins
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.buildfiles import Declared, declared
+from envbuild.wheels.listing import parse_wheel
 from envbuild.world.resolver import NoSolution, Question, Resolver
 
 if TYPE_CHECKING:  # it brings in `requests`, which a plain `make` loads while uv is running
@@ -72,6 +74,29 @@ class Asker:
             ]
             if not [pin for pin in new if self._read(pin.name, pin.version)]:
                 return pins
+
+    def with_page_hashes(self, question: Question, pins: Pins) -> Pins:
+        """uv gives no hashes for files on a page of links."""
+        from envbuild.world.index import Index
+
+        hashed = dict(pins)
+        for page in question.pages:
+            index = Index(page, self.resolver.settings)
+            for link in index.page(page):
+                wheel, name = parse_wheel(link), canonicalize_name(re.split(r"-(?=\d)", link.filename)[0])
+                pin = hashed.get(name)
+                if not pin or not re.search(
+                    rf"-{re.escape(pin.version)}(-|\.tar\.gz$|\.zip$)", link.filename
+                ):
+                    continue
+                usable = (
+                    wheel
+                    and wheel.python in ("", question.python)
+                    and wheel.platform in (None, ("linux", question.cpu))
+                )
+                if usable or not link.filename.endswith(".whl"):
+                    hashed[name] = pin._replace(hashes=tuple({*pin.hashes, f"sha256:{index.sha256(link)}"}))
+        return hashed
 
     def source_archives(self, question: Question, pins: Pins) -> dict[str, str]:
         return self.resolver.source_archives(question._replace(metadata=tuple(self._metadata.values())), pins)

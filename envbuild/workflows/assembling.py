@@ -117,7 +117,7 @@ def _system(
     packages |= {package for need in locked.plan.needs for package in need.packages}
     packages |= {*matrix.packages.rules.rdma * request.rdma, *["gcc", "g++"] * sources.nvcc_stays}
     return tuple(sorted(packages)), [
-        f"{', '.join(needs)} is added for {name}." for name, needs in unasked.items()
+        f"Added for {name}: {', '.join(needs)}." for name, needs in unasked.items()
     ]
 
 

@@ -79,9 +79,7 @@ def build(folder: Path, lock: Lock, engine: Engine, matrix: Matrix, options: Opt
         )
         findings += audited.findings
     pushed = [
-        _push(tag, engine, options)
-        for tag in options.tags
-        if options.push and verdict(findings) in (OK, WARN)
+        push(tag, engine, options) for tag in options.tags if options.push and verdict(findings) in (OK, WARN)
     ]
     return Built(
         ranked(findings), lock.image, (engine.inspect(lock.image) or {}).get("Id", ""), audited, tuple(pushed)
@@ -174,7 +172,7 @@ def contents(image: str, engine: Engine) -> dict[str, tuple[object, ...]]:
     return found
 
 
-def _push(tag: str, engine: Engine, options: Options) -> str:
+def push(tag: str, engine: Engine, options: Options) -> str:
     with tempfile.TemporaryDirectory(prefix="envbuild-") as folder:
         file = Path(folder, "digest")
         done = stream(

@@ -28,8 +28,20 @@ def lock_stack(
     plan: Plan, findings: list[Finding], project: Question, others: list[Wanted], asker: Asker
 ) -> Locked:
     """`project` holds the project's own requirements and settings."""
+    try:
+        return _lock(plan, findings, project, others, asker)
+    except Unknown as error:
+        error.plan = plan.as_json()
+        raise
+
+
+def _lock(
+    plan: Plan, findings: list[Finding], project: Question, others: list[Wanted], asker: Asker
+) -> Locked:
     matrix, stack = asker.matrix, plan.stack
     question = _question(plan, project, asker)
+    if stack.build.index:
+        _require_own_index(plan, asker)
     choices = [partners(stack, other, plan.python, matrix) for other in others]
     for other, stacks in zip(others, choices, strict=True):
         if not stacks:
@@ -54,6 +66,15 @@ def lock_stack(
         )
         pins = _resolve(question, plan, asker)
     _require_one_variant(plan, pins)
+    pins = asker.with_page_hashes(question, pins) if question.pages else pins
+    if bare := [
+        pin.requirement for pin in pins.values() if not pin.hashes and not pin.url.startswith("git+")
+    ]:
+        raise Unknown(
+            "index-unreachable",
+            f"No hash could be had for {bare[0]}.",
+            "Serve it from an index that gives sha256.",
+        )
     plan = _as_locked(plan._replace(held=(*plan.held, *limits)), pins, asker)
     findings = [
         *findings,
@@ -125,6 +146,19 @@ def _resolve(question: Question, plan: Plan, asker: Asker) -> Pins:
             if h.package in error.explanation
         ]
         raise NoSolution("\n".join([error.explanation, *held])) from None
+
+
+def _require_own_index(plan: Plan, asker: Asker) -> None:
+    """uv would find this out too, after retrying for ten seconds."""
+    from envbuild.world.index import Index
+
+    index = Index(supply(plan.wanted, plan.stack, asker.matrix).index, asker.resolver.settings)
+    try:
+        listed = index.links(plan.stack.framework.name)
+    except Unknown as error:
+        raise _own_index_failed(plan, error.finding.message) from None
+    if not listed:
+        raise _own_index_failed(plan, f"{index.url} lists no {plan.stack.framework.name}.")
 
 
 def _own_index_failed(plan: Plan, detail: str) -> Unknown:

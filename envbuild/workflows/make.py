@@ -2,6 +2,7 @@
 
 import datetime
 import importlib
+import os
 import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -27,7 +28,7 @@ from envbuild.workflows.asking import Asker
 from envbuild.workflows.assembling import assemble
 from envbuild.workflows.base import PinnedBase, pin_base
 from envbuild.workflows.locking import Locked
-from envbuild.workflows.reading import read_project
+from envbuild.workflows.reading import from_folder, read_project
 from envbuild.workflows.solving import Solver
 from envbuild.workflows.sources import require_capable
 from envbuild.workflows.writing import Existing, read_existing, write_folder
@@ -88,7 +89,12 @@ def make(request: Request, folder: Path, matrix: Matrix, options: Options | None
         # While uv resolves in its own process, this one would only wait.
         templates = pool.submit(_templates)
         options.progress("Resolving packages")
-        locked = _solve(request._replace(driver=driver), target, project, wishes, kept, asker)
+        as_typed = tuple(
+            os.path.relpath(from_folder(folder, path)) for path in request.requirements
+        )  # for commands to paste
+        locked = _solve(
+            request._replace(driver=driver, requirements=as_typed), target, project, wishes, kept, asker
+        )
     if isinstance(locked, Outcome):
         return Made(locked.findings, None, locked.alternatives)
     if driver != request.driver:

@@ -138,9 +138,7 @@ class Solver:
         pythons = [
             python for python in self.pythons if all(python in some for some in offered)
         ] or self.pythons
-        platform = read_request(
-            self.request._replace(framework=self.matrix.framework_names[0]), self.matrix
-        ).platform
+        platform = self._target().platform
         return survey(self._with(*(wanted.label for wanted in every)), direct, pythons, platform, self.asker)
 
     def _with(self, *requirements: str) -> Question:
@@ -150,7 +148,32 @@ class Solver:
             for wish in lines
             if wish.requirement.marker
         ]
-        return self.project._replace(requirements=(*self.project.requirements, *marked, *requirements))
+        # What the GPU rules out for every release of a framework can in turn hold that framework back.
+        gpus = self._target().gpus
+        limits = [
+            row
+            for name in self.matrix.framework_names
+            for row in self.matrix.framework(name).limits
+            if not row.versions
+        ]
+        held = [
+            row.requirement for row in limits if any(within(str(gpu.capability), row.gpus) for gpu in gpus)
+        ]
+        return self.project._replace(
+            requirements=(*self.project.requirements, *marked, *requirements),
+            constraints=(*self.project.constraints, *held),
+            # Their old source releases name no framework version, and would pass for any.
+            only_binary=tuple(
+                {
+                    row.name
+                    for name in self.matrix.framework_names
+                    for row in self.matrix.framework(name).family
+                }
+            ),
+        )
+
+    def _target(self) -> Wanted:
+        return read_request(self.request._replace(framework=self.matrix.framework_names[0]), self.matrix)
 
     def _candidates(
         self, first: Wanted, others: list[Wanted], ceiling: str, found: Survey

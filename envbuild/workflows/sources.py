@@ -71,7 +71,7 @@ def _lock_tools(needs: list[str], locked: Locked, kept: Pins, asker: Asker) -> P
     ]
     question = locked.question._replace(
         requirements=tuple(str(line) for line in lines if canonicalize_name(line.name) not in fixed),
-        constraints=(),
+        constraints=tuple(limit.requirement for limit in locked.plan.held),
         pages=(),
         keep=tuple(pin.requirement for pin in (locked.pins | kept).values() if not pin.url),
     )

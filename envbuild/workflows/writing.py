@@ -9,7 +9,7 @@ from envbuild.decide.config import CONFIG, Config, format_config, parse_config
 from envbuild.decide.lock import LOCK, Lock, fingerprint, format_lock
 from envbuild.decide.pins import Pins, parse_pins
 from envbuild.world.files import read_text
-from envbuild.world.folder import held, read_lock, replace_files
+from envbuild.world.folder import finish_pending, held, read_lock, replace_files
 
 
 class Existing(NamedTuple):
@@ -20,6 +20,7 @@ class Existing(NamedTuple):
 
 
 def read_config(folder: Path) -> Config | None:
+    finish_pending(folder)
     text = read_text(folder / CONFIG)
     return None if text is None else parse_config(text, str(folder / CONFIG))
 

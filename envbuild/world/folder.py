@@ -20,10 +20,14 @@ from envbuild.world.files import read_text
 STAGING, COMMITTED, REMOVALS = ".envbuild-staging", ".envbuild-committed", ".removals"
 
 
-def read_lock(folder: Path) -> Lock | None:
+def finish_pending(folder: Path) -> None:
     if (folder / COMMITTED).is_dir():
         with held(folder):
             pass
+
+
+def read_lock(folder: Path) -> Lock | None:
+    finish_pending(folder)
     text = read_text(folder / LOCK)
     return None if text is None else parse_lock(text, str(folder / LOCK))
 

@@ -48,7 +48,7 @@ def reason(error: Exception) -> str:
     """The useful part of a nested `requests` error."""
     if isinstance(error, requests.HTTPError) and error.response is not None:
         return f"HTTP {error.response.status_code}"
-    if isinstance(error, requests.Timeout):
+    if isinstance(error, requests.Timeout) or "timed out" in str(error):
         return "no answer in time"
     inner = re.search(r"\[(?:Errno -?\d+|SSL[^]]*)\] ([^\"')(]+)", str(error))
     return inner[1].strip() if inner else redact(str(error))

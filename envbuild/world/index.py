@@ -1,6 +1,8 @@
 """A package index's simple API, in its JSON and HTML forms, and wheels read through range requests."""
 
+import hashlib
 import io
+import re
 import threading
 import zipfile
 import zlib
@@ -32,9 +34,26 @@ class Index:
         return [wheel for wheel in map(parse_wheel, self.links(project)) if wheel]
 
     def links(self, project: str) -> list[Link]:
-        if project not in self._pages:
-            self._pages[project] = self._links(f"{self.url}/{project}/")
-        return self._pages[project]
+        return self.page(f"{self.url}/{project}/")
+
+    def page(self, url: str) -> list[Link]:
+        if url not in self._pages:
+            self._pages[url] = self._links(url)
+        return self._pages[url]
+
+    def sha256(self, link: Link) -> str:
+        """As the page gives it, or else by downloading the file."""
+        if link.sha256:
+            return link.sha256
+        digest = hashlib.sha256()
+        try:
+            with self._session.get(link.url, stream=True, timeout=http.TIMEOUT) as response:
+                response.raise_for_status()
+                for block in response.iter_content(1 << 20):
+                    digest.update(block)
+        except requests.RequestException as error:
+            raise self._unreachable(link.filename, error) from None
+        return digest.hexdigest()
 
     @contextmanager
     def open(self, wheel: WheelFile) -> Iterator[zipfile.ZipFile]:
@@ -85,8 +104,9 @@ class Index:
 
 
 def _absolute(link: Link, page: str) -> Link:
-    url = (link.url if "://" in link.url else urljoin(page, link.url)).partition("#")[0]
-    return link._replace(url=url, filename=unquote(url.partition("?")[0].rpartition("/")[2]))
+    url, _, fragment = (link.url if "://" in link.url else urljoin(page, link.url)).partition("#")
+    sha256 = fragment[7:] if re.fullmatch(r"sha256=[0-9a-f]{64}", fragment) else ""
+    return link._replace(url=url, filename=unquote(url.partition("?")[0].rpartition("/")[2]), sha256=sha256)
 
 
 class _Anchors(HTMLParser):

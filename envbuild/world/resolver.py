@@ -159,7 +159,7 @@ def _error(output: str) -> EnvbuildError:
     if re.search(_UNREACHABLE, output):
         return Unknown(
             "index-unreachable",
-            f"A package index is out of reach.\n{explanation}",
+            "\n".join(dict.fromkeys(["A package index is out of reach.", *lines[:2], *lines[-1:]])),
             "Check the network, proxy and login, or name a mirror in UV_DEFAULT_INDEX or PIP_INDEX_URL.",
         )
     return NoSolution(explanation)

@@ -66,7 +66,7 @@ def matmul(precision: str, place: Place) -> list[Any]:
     try:
         return [a @ b]
     except RuntimeError as error:
-        if place.gpu is None and "not implemented" in str(error):
+        if place.gpu is None and re.search("not (implemented|supported)", str(error)):
             raise Skip(f"this torch has no {precision} matmul on the CPU") from None
         raise
 

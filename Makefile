@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Starts a private Docker engine, a registry and a stand-in base, unless the variables for them are set.
+ENGINES = if [ -z "$$ENVBUILD_TEST_BASE" ]; then started=$$(tools/engines.sh start) || exit; eval "$$started"; fi;
+
+.PHONY: test lint test-full test-clusters bench sweep refresh fuzz clean
+
+test: .venv/installed
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test-full: .venv/installed
+	$(ENGINES) $(BIN)/pytest -m full $(ARGS)
+
+test-clusters: .venv/installed
+	$(ENGINES) tools/clusters.sh $(BIN)/pytest -m cluster $(ARGS)
+
+bench: .venv/installed
+	$(ENGINES) $(BIN)/python -m tools.bench $(ARGS)
+
+sweep: .venv/installed
+	$(BIN)/python -m tools.sweep $(ARGS)
+
+refresh: .venv/installed
+	$(BIN)/envbuild matrix refresh --into matrices
+
+fuzz: .venv/installed
+	$(BIN)/uv pip install --quiet --system-certs --python .venv atheris
+	mkdir -p .scratch/fuzz
+	$(BIN)/python -m tools.fuzz .scratch/fuzz tests/fixtures/libraries -artifact_prefix=.scratch/ -max_total_time=60 -timeout=5 -rss_limit_mb=512 $(ARGS)
+
+clean:
+	rm -rf .venv .scratch
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@

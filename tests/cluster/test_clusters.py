@@ -1,0 +1,121 @@
+"""Real schedulers and linters, which `make test-clusters` starts."""
+
+import json
+import os
+import platform
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.support.index import Index, torch_wheel
+from tests.support.running import PINNED_BASE, result, shell
+
+pytestmark = [pytest.mark.cluster, pytest.mark.engine]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    path, index = tmp_path_factory.mktemp("cluster"), Index()
+    index.add("whl/cu126", torch_wheel("2.14.1+cu126", "12.6", "sm_80", library="plain.so"))
+    options = [
+        "--framework-index",
+        f"{index.url}/whl",
+        "--base-image",
+        os.environ["ENVBUILD_TEST_BASE"],
+        "--platform",
+        platform.machine(),
+    ]
+    made = result(
+        "make",
+        "--gpu",
+        "a100",
+        "--framework",
+        "torch==2.14.1+cu126",
+        "--python",
+        "3.11",
+        *options,
+        "--build",
+        cwd=path,
+    )
+    index.close()
+    assert made["exit"] == 0, made["text"]
+    return path
+
+
+def start(folder, *options):
+    command = [sys.executable, "-m", "envbuild", "smoke", "--json", *map(str, options)]
+    return subprocess.Popen(
+        command,
+        cwd=folder,
+        stdout=subprocess.PIPE,
+        env={**os.environ, "XDG_CACHE_HOME": str(folder / "cache")},
+    )
+
+
+def until(process, look):
+    while not (found := look()):
+        assert process.poll() is None, process.stdout.read()
+        time.sleep(0.2)
+    return found
+
+
+def test_slurm_and_apptainer_bring_back_their_reports(folder):
+    report = json.load(
+        start(
+            folder,
+            "--on",
+            "slurm:partition=test",
+            "--on",
+            "apptainer",
+            "--device",
+            "cpu",
+            "--only",
+            "matmul-float32",
+        ).stdout
+    )
+    assert [[step["status"] for step in target["steps"]] for target in report["targets"]] == [
+        ["pass", "pass"]
+    ] * 2, report["findings"]
+    on_gpu = json.load(start(folder, "--on", "slurm:gres=none").stdout)
+    assert (on_gpu["verdict"], on_gpu["targets"][0]["steps"][0]["cause"]) == ("unknown", "no-gpu-access")
+
+
+def test_an_interrupt_cancels_the_slurm_job(folder):
+    process = start(folder, "--on", "slurm:begin=now+3600", "--device", "cpu")
+    until(process, lambda: shell("squeue", "--noheader", "--states", "PENDING"))
+    process.send_signal(signal.SIGTERM)
+    process.wait()
+    assert not shell("squeue", "--noheader", "--states", "PENDING")
+
+
+def test_the_api_server_accepts_the_job_and_a_time_out_removes_it(folder):
+    def jobs():
+        return json.loads(shell("kubectl", "get", "jobs", "--output", "json"))["items"]
+
+    node = {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": "n", "labels": {"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-40GB"}},
+    }
+    shell("kubectl", "apply", "--filename", "-", input=json.dumps(node))
+    process = start(folder, "--on", "kubernetes:count=2", "--image", "example.invalid/train:1", "--wait", "8")
+    pod = until(process, jobs)[0]["spec"]["template"]["spec"]
+    assert pod["containers"][0]["resources"]["limits"] == {
+        "nvidia.com/gpu": "2"
+    } and "NVIDIA-A100-SXM4-40GB" in str(pod["affinity"])
+    assert json.load(process.stdout)["findings"][0]["cause"] == "timed-out" and not jobs()
+
+
+def test_actionlint_and_bake_accept_their_files(small):
+    shell("git", "init", "-q")
+    Path("gpu-env").mkdir()
+    config = f'pypi_only = true\nbase_image = "{PINNED_BASE}"\n[matrix]\ngpu = ["v100", "h100"]\nframework = ["torch"]\n'
+    Path("gpu-env/envbuild.toml").write_text(config)
+    shell("actionlint", result("make", "--ci", "github")["pipeline"])
+    buildx = next(Path(os.environ["ENVBUILD_TEST_CLUSTERS"]).rglob("docker-buildx"))
+    printed = json.loads(shell(buildx, "bake", "--print", cwd="gpu-env"))
+    assert {target["context"] for target in printed["target"].values()} == {"torch-v100", "torch-h100"}

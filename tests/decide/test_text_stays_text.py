@@ -1,0 +1,121 @@
+"""Whatever people write must come out of each language as the same text."""
+
+import json
+import re
+import shlex
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from envbuild.core.errors import BadInput
+from envbuild.core.findings import Finding, as_json
+from envbuild.decide.config import Config, format_config, parse_config
+from envbuild.decide.grid import Cell, Grid
+from envbuild.decide.lock import Lock
+from envbuild.decide.pipelines import pipeline
+from envbuild.decide.request import Request
+from envbuild.decide.targets import job_manifest
+from envbuild.decide.templating import docker_paths, docker_word
+from envbuild.projects.project import requirement
+from envbuild.reports.grid import grid_page
+from envbuild.suite.views import junit
+from envbuild.world.templates import load_templates
+
+PIECES = [*"ab \"'`$\\#;&|<>(){}%*:=é", "${HOME}", "$(id)", "{{ 1 }}", "{% raw %}", "</script>", "--", "RUN "]
+line = st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map("".join)
+text = st.lists(st.sampled_from([*PIECES, "\n", "\r", "\x00", "\x1b", "\u2028"]), min_size=1, max_size=8).map(
+    "".join
+)
+TEMPLATES = load_templates()
+
+
+@given(text)
+def test_a_dockerfile_value(value):
+    if not value.isprintable():
+        with pytest.raises(BadInput):
+            docker_word(value)
+        return
+    inside = re.fullmatch(r'"((?:[^"\\$]|\\["\\$])*)"', docker_word(value))
+    assert re.sub(r"\\(.)", r"\1", inside[1]) == value
+
+
+@given(text)
+def test_a_copied_path(path):
+    try:
+        written = docker_paths(path, "/src")
+    except BadInput:
+        assert re.search(r"""[$"'\\*`]|^-""", path) or not path.isprintable()
+    else:
+        assert (json.loads(written) if written.startswith("[") else written.split()) == [path, "/src"]
+
+
+@given(text)
+def test_a_requirement_is_one_line_or_is_refused(tail):
+    try:
+        written = str(requirement("name @ https://host/a.whl" + tail, "here"))
+    except BadInput:
+        return
+    assert written.isprintable() and not re.search(r"\s--", written)
+
+
+@given(st.lists(line, min_size=1, max_size=3))
+def test_a_batch_script(words):
+    script = TEMPLATES.render("slurm.sh", command=words, gpu=False, minutes=5)
+    assert shlex.split(script.splitlines()[-1]) == ["exec", *words]
+
+
+@given(text)
+def test_a_manifest(word):
+    (container,) = json.loads(json.dumps(job_manifest("job", word, [word], 60, 1, {}, "")))["spec"][
+        "template"
+    ]["spec"]["containers"]
+    assert container["image"] == word and container["args"][0].replace("$$", "$") == word
+    assert "$" not in container["args"][0].replace("$$", "")
+
+
+@given(line, st.sampled_from(["github", "gitlab"]))
+def test_a_pipeline(folder, system):
+    lock = Lock(Request(), {}, plan={"platform": "linux/amd64"}, image="envbuild-x:1")
+    document = yaml.safe_load(pipeline(system, folder, {folder: lock}, "", TEMPLATES))
+    held = document["env"] if system == "github" else document["envbuild-drift"]["variables"]
+    assert held["FOLDER"] == (folder if system == "github" else folder.replace("$", "$$"))
+
+
+@given(line)
+def test_a_page(matrix, value):
+    class Page(HTMLParser):
+        def handle_starttag(self, tag, attrs):
+            tags.append((tag, dict(attrs)))
+
+    tags = []
+    Page().feed(
+        grid_page(
+            [Grid("torch", [matrix.gpus.find("t4")], {"1": [Cell("ok", value, value, value)]})], "", TEMPLATES
+        )
+    )
+    assert [(a["title"], a["data-command"]) for tag, a in tags if tag == "button"] == [(value, value)]
+    assert [tag for tag, _ in tags].count("script") == 1
+
+
+@given(text)
+def test_junit(value):
+    report = as_json(
+        [Finding("x", "fail", value, value)],
+        gpu_validated=False,
+        driver=None,
+        gpus=[],
+        frameworks={},
+        steps=[],
+        target=value,
+    )
+    assert len(ElementTree.fromstring(junit([report])).findall(".//failure")) == 1
+
+
+@given(text)
+def test_the_config(value):
+    config = Config(Request((value,), value, requirements=(value,)))
+    assert parse_config(format_config(config), "here") == config

@@ -1,0 +1,121 @@
+"""A real package index on loopback, laid out like PyTorch's, and the wheels to put on it."""
+
+import base64
+import hashlib
+import io
+import re
+import tarfile
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote, unquote
+
+from tests.support.running import FIXTURES
+
+
+def wheel(name, version, requires=(), files=None, tag="py3-none-any"):
+    stem = f"{name.replace('-', '_')}-{version}"
+    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+    members = {
+        **(files or {f"{name.replace('-', '_')}/__init__.py": f"VERSION = {version!r}\n"}),
+        f"{stem}.dist-info/METADATA": metadata + "".join(f"Requires-Dist: {line}\n" for line in requires),
+        f"{stem}.dist-info/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
+    }
+    members[f"{stem}.dist-info/RECORD"] = "".join(
+        f"{path},,\n" for path in [*members, f"{stem}.dist-info/RECORD"]
+    )
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for path, content in members.items():
+            archive.writestr(zipfile.ZipInfo(path), content, zipfile.ZIP_DEFLATED)
+    return f"{stem}-{tag}.whl", buffer.getvalue()
+
+
+def sdist(name, version, files):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+        for path, text in files.items():
+            member = tarfile.TarInfo(f"{name}-{version}/{path}")
+            member.size = len(text.encode())
+            archive.addfile(member, io.BytesIO(text.encode()))
+    return f"{name}-{version}.tar.gz", buffer.getvalue()
+
+
+def torch_wheel(version, cuda, archs, requires=(), tag="py3-none-any", library=None):
+    flags = ";".join(f"-gencode;arch=compute_{arch[3:]},code={arch}" for arch in archs.split())
+    files = {
+        "torch/__init__.py": (FIXTURES / "small_torch.py").read_text(),
+        "torch/version.py": f"__version__ = {version!r}\ncuda = {cuda!r}\narchs = {archs!r}\n",
+        "torch/include/ATen/cuda/CUDAConfig.h": f'#define NVCC_FLAGS_EXTRA "{flags}"\n',
+    }
+    if library:
+        files["torch/lib/libtorch_cuda.so"] = (FIXTURES / "libraries" / library).read_bytes()
+    return wheel("torch", version, requires, files, tag)
+
+
+class Index:
+    def __init__(self, login=None):
+        self.files, self.hashes, self.requests, self.login = {}, {}, [], login
+        self.fault = lambda path: None  # a status to answer with instead
+        self.server = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Handler,), {"index": self}))
+        self.url = f"http://127.0.0.1:{self.server.server_port}"
+        threading.Thread(target=self.server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def add(self, folder, *packages):
+        for filename, data in packages:
+            path = f"/{folder}/{filename}"
+            self.files[path], self.hashes[path] = data, hashlib.sha256(data).hexdigest()
+
+    def page(self, path):
+        folder, _, project = path.rstrip("/").rpartition("/")
+        names = [
+            name
+            for name in self.files
+            if re.fullmatch(rf"{folder}/{project.replace('-', '[-_]')}-\d.*", name)
+        ]
+        links = [
+            f'<a href="{quote(name)}#sha256={self.hashes[name]}">{name.rpartition("/")[2]}</a><br>'
+            for name in names
+        ]
+        return "\n".join(links).encode()
+
+    def close(self):
+        self.server.shutdown()
+        self.server.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        index, path = self.index, unquote(self.path)
+        index.requests.append(path)
+        if (
+            index.login
+            and self.headers["Authorization"] != "Basic " + base64.b64encode(index.login.encode()).decode()
+        ):
+            return self.answer(401, b"", {"WWW-Authenticate": 'Basic realm="index"'})
+        if status := index.fault(path):
+            return self.answer(status, b"")
+        body = index.page(path) if path.endswith("/") else index.files.get(path)
+        if not body:
+            return self.answer(403 if path.startswith("/whl/") else 404, b"")  # PyTorch's is on S3
+        if wanted := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers["Range"] or ""):
+            start, end = int(wanted[1]), min(int(wanted[2] or len(body)), len(body) - 1)
+            return self.answer(
+                206, body[start : end + 1], {"Content-Range": f"bytes {start}-{end}/{len(body)}"}
+            )
+        return self.answer(
+            200, body, {"Content-Type": "text/html" if path.endswith("/") else "application/octet-stream"}
+        )
+
+    do_HEAD = do_GET
+
+    def answer(self, status, body, headers=None):
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), "Accept-Ranges": "bytes", **(headers or {})}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass

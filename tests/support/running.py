@@ -1,0 +1,35 @@
+"""Running envbuild as a person does."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+FIXTURES = ROOT / "tests" / "fixtures"
+PINNED_BASE = "example.invalid/base@sha256:" + "1" * 64  # has a digest, so no registry is asked
+
+
+def run(*arguments, cwd=None, env=None, stdin=None):
+    command = [sys.executable, "-m", "envbuild", *map(str, arguments)]
+    environment = {**os.environ, **{name: str(value) for name, value in (env or {}).items()}}
+    done = subprocess.run(command, cwd=cwd, env=environment, input=stdin or b"", capture_output=True)
+    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    assert "Traceback" not in done.stderr or "build" in arguments, done.stderr
+    return done
+
+
+def result(*arguments, **options):
+    """The JSON result, with the exit code and the causes beside it."""
+    done = run(*arguments, "--json", **options)
+    parsed = json.loads(done.stdout)
+    text = "\n".join(f"{finding['message']}\n{finding['fix']}" for finding in parsed["findings"])
+    causes = [finding["cause"] for finding in parsed["findings"]]
+    return {**parsed, "exit": done.returncode, "causes": causes, "text": text, "stderr": done.stderr}
+
+
+def shell(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return done.stdout

@@ -1,0 +1,122 @@
+"""The project as a whole: its layers, its package, its command line and its docs."""
+
+import ast
+import os
+import pty
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import click
+import pytest
+from uv import find_uv_bin
+
+from envbuild import __version__
+from envbuild.cli import COMMANDS, envbuild
+from tests.support.running import PINNED_BASE, ROOT, result, run, shell
+
+# Imports point down this list, and never within a row.
+LAYERS = [
+    {"__main__"}, {"cli", "api"}, {"workflows", "reports"}, {"world"}, {"decide"}, {"wheels", "projects", "logs"},
+    {"matrix", "binaries", "suite", "image"}, {"core"},
+]  # fmt: skip
+
+
+def test_imports_point_down():
+    rank = {name: row for row, names in enumerate(LAYERS) for name in names}
+    for path in (ROOT / "envbuild").rglob("*.py"):
+        own = path.relative_to(ROOT / "envbuild").with_suffix("").parts[0]
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("envbuild."):
+                other = node.module.split(".")[1]
+                assert other == own or rank[other] > rank[own], f"{path} imports {node.module}"
+
+
+@pytest.mark.index
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_installed_outside_the_checkout_it_writes_the_headline_folder(source, tmp_path):
+    copy, uv = tmp_path / "copy", [find_uv_bin(), "--system-certs"]
+    shutil.copytree(
+        ROOT, copy, ignore=shutil.ignore_patterns(".git", ".venv", ".scratch", "__pycache__", ".*_cache")
+    )
+    if source == "wheel":
+        shell(*uv, "build", "--python", sys.executable, "--out-dir", tmp_path / "dist", copy)
+        (package,) = (tmp_path / "dist").glob("*.whl")
+    else:
+        shell(
+            "git init -q && git add . && git -c user.name=t -c user.email=t@example.invalid commit -qm all",
+            shell=True,
+            cwd=copy,
+        )
+        package = f"git+file://{copy}"
+    shell(*uv, "venv", "--python", sys.executable, tmp_path / "venv")
+    shell(*uv, "pip", "install", "--python", tmp_path / "venv", package)
+    shutil.rmtree(copy)
+    shell(
+        tmp_path / "venv/bin/envbuild",
+        "make",
+        "--gpu",
+        "a100",
+        "--framework",
+        "torch",
+        "--base-image",
+        PINNED_BASE,
+        cwd=tmp_path,
+    )
+    assert "\ntorch==" in (tmp_path / "gpu-env/requirements.lock").read_text()
+    assert (tmp_path / "gpu-env/smoke/suite/kernels/torch.py").exists() and (
+        tmp_path / "gpu-env/image/system.sh"
+    ).exists()
+
+
+def test_version_help_and_usage_errors():
+    assert __version__ in run("--version").stdout
+    for name in COMMANDS:
+        assert f"envbuild {name}" in envbuild.get_command(None, name).help
+    assert result("check", "--gpus")["exit"] == 2
+    assert result("build", "nowhere")["exit"] == 2
+
+
+def test_completion_offers_gpu_names():
+    variables = {
+        "_ENVBUILD_COMPLETE": "bash_complete",
+        "COMP_WORDS": "envbuild check --gpu rtx-50",
+        "COMP_CWORD": 3,
+    }
+    assert "rtx-5090" in run(env=variables).stdout
+
+
+@pytest.mark.parametrize(("variables", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
+def test_colour_is_for_terminals_that_want_it(variables, coloured):
+    arguments = ["check", "--gpu", "t4", "--framework", "torch"]
+    ours, theirs = pty.openpty()
+    environment = {name: value for name, value in os.environ.items() if name != "NO_COLOR"} | variables
+    subprocess.run([sys.executable, "-m", "envbuild", *arguments], stdout=theirs, env=environment, check=True)
+    assert (b"\x1b[" in os.read(ours, 4096)) is coloured
+    assert "\x1b[" not in run(*arguments).stdout
+
+
+def documented_commands():
+    texts = [path.read_text() for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))]
+    texts += [envbuild.get_command(None, name).help for name in COMMANDS]
+    return sorted(
+        {
+            line
+            for text in texts
+            for line in re.findall(
+                r"^\s*(?:\$ )?envbuild ((?:" + "|".join(COMMANDS) + r")\b[^#\n]*)", text, re.M
+            )
+        }
+    )
+
+
+@pytest.mark.parametrize("line", documented_commands())
+def test_a_documented_command_parses_and_runs_if_it_needs_nothing(line, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "train.log").write_text("CUDA out of memory")
+    name, *arguments = shlex.split(line)
+    envbuild.get_command(None, name).make_context(name, list(arguments), click.Context(envbuild)).close()
+    if name in ("check", "fit", "diagnose") or (name == "matrix" and "refresh" not in arguments):
+        assert run(name, *arguments).returncode in (0, 1)
