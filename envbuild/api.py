@@ -43,8 +43,7 @@ def make(
 
     folder = Path(out)
     paths = [
-        to_folder(folder, Path(path))
-        for path in ([requirements] if isinstance(requirements, str) else requirements)
+        to_folder(folder, Path(path)) for path in ([requirements] if isinstance(requirements, str) else requirements)
     ]
     given = request_from({"gpu": gpu, "framework": framework, "requirements": paths, **options}, "make()")
     try:

@@ -68,9 +68,7 @@ def small(index, tmp_path, monkeypatch):
     index.add("simple", torch_wheel("2.16.0", "13.2", "sm_80", ["filelock"]))
     index.add("simple", wheel("numpy", "1.26.4"), wheel("numpy", "2.3.0"), wheel("pip", "25.0"))
     index.add("simple", wheel("filelock", "3.0"), wheel("setuptools", "80.0"), wheel("wheel", "0.45"))
-    index.add(
-        "whl/cu126", torch_wheel("2.14.1+cu126", "12.6", "sm_60", ["filelock"]), wheel("filelock", "9.0")
-    )
+    index.add("whl/cu126", torch_wheel("2.14.1+cu126", "12.6", "sm_60", ["filelock"]), wheel("filelock", "9.0"))
     index.add("whl/cu116", torch_wheel("1.12.1+cu116", "11.6", "sm_80"))
     monkeypatch.setenv("UV_DEFAULT_INDEX", f"{index.url}/simple")
     monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv-cache"))
@@ -87,9 +85,7 @@ def nvidia_smi(tmp_path, monkeypatch):
     def install(*rows, says=""):
         folder = tmp_path / "smi"
         folder.mkdir(exist_ok=True)
-        (folder / "nvidia-smi").write_text(
-            f"#!{sys.executable}\nROWS, SAYS = {rows!r}, {says!r}\n{_NVIDIA_SMI}"
-        )
+        (folder / "nvidia-smi").write_text(f"#!{sys.executable}\nROWS, SAYS = {rows!r}, {says!r}\n{_NVIDIA_SMI}")
         (folder / "nvidia-smi").chmod(0o755)
         monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
 

@@ -38,9 +38,7 @@ def test_imports_point_down():
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_installed_outside_the_checkout_it_writes_the_headline_folder(source, tmp_path):
     copy, uv = tmp_path / "copy", [find_uv_bin(), "--system-certs"]
-    shutil.copytree(
-        ROOT, copy, ignore=shutil.ignore_patterns(".git", ".venv", ".scratch", "__pycache__", ".*_cache")
-    )
+    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".git", ".venv", ".scratch", "__pycache__", ".*_cache"))
     if source == "wheel":
         shell(*uv, "build", "--python", sys.executable, "--out-dir", tmp_path / "dist", copy)
         (package,) = (tmp_path / "dist").glob("*.whl")
@@ -105,9 +103,7 @@ def documented_commands():
         {
             line
             for text in texts
-            for line in re.findall(
-                r"^\s*(?:\$ )?envbuild ((?:" + "|".join(COMMANDS) + r")\b[^#\n]*)", text, re.M
-            )
+            for line in re.findall(r"^\s*(?:\$ )?envbuild ((?:" + "|".join(COMMANDS) + r")\b[^#\n]*)", text, re.M)
         }
     )
 

@@ -9,11 +9,12 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from uv import find_uv_bin
 
-from tools.timing import Cost, in_turn, once, ratio, report
+from tools.timing import Command, Cost, in_turn, once, ratio, report
 
 SCRATCH = Path(".scratch/bench").resolve()
 ENVBUILD, PYTHON = SCRATCH / "venv/bin/envbuild", SCRATCH / "venv/bin/python"
@@ -31,9 +32,7 @@ def output(*command: str | Path) -> str:
 
 
 def install(folder: str, *packages: str) -> Path:
-    subprocess.run(
-        [*UV, "venv", "--allow-existing", "--python", sys.executable, SCRATCH / folder], check=True
-    )
+    subprocess.run([*UV, "venv", "--allow-existing", "--python", sys.executable, SCRATCH / folder], check=True)
     subprocess.run(
         [*UV, "pip", "install", "--no-cache", "--compile-bytecode", "--python", SCRATCH / folder, *packages],
         check=True,
@@ -47,10 +46,10 @@ def headline(folder: Path) -> list[str | Path]:
 
 
 def check() -> Iterator[bool]:
-    for options, code in (("torch", 0), ("torch==1.12.1", 1)):
-        command = [ENVBUILD, "check", "--gpu", "a100", "--framework", options]
-        ours, bare = in_turn(41, lambda: once(command, [code]), lambda: once([PYTHON, "-c", "import click"]))  # type: ignore[arg-type]  # noqa: B023
-        yield ratio(f"check {options} / import click", ours, bare, most=2.5)
+    for framework, code in (("torch", 0), ("torch==1.12.1", 1)):
+        command: Command = [ENVBUILD, "check", "--gpu", "a100", "--framework", framework]
+        ours, bare = in_turn(41, partial(once, command, [code]), partial(once, [PYTHON, "-c", "import click"]))
+        yield ratio(f"check {framework} / import click", ours, bare, most=2.5)
 
 
 def make() -> Iterator[bool]:
@@ -65,14 +64,12 @@ def make() -> Iterator[bool]:
     ]
     compile_ = [*UV, "pip", "compile", str(SCRATCH / "lock.in"), "--generate-hashes", *target]
 
-    def fresh(command: list[str] | list[str | Path], cache: str) -> Cost:
+    def fresh(command: Command, cache: str) -> Cost:
         shutil.rmtree(SCRATCH / "folder", ignore_errors=True)
         return once(command, env={**os.environ, "UV_NO_CACHE": str(cache == "cold").lower()})
 
     for cache in ("cold", "warm"):
-        ours, bare = in_turn(
-            9, lambda: fresh(headline(SCRATCH / "folder"), cache), lambda: fresh(compile_, cache)
-        )
+        ours, bare = in_turn(9, partial(fresh, headline(SCRATCH / "folder"), cache), partial(fresh, compile_, cache))
         yield ratio(f"make / uv pip compile, {cache} cache", ours, bare, most=1.5)
 
 
@@ -235,9 +232,7 @@ def _agreement(cuobjdump: Path) -> Iterator[bool]:
     audited = subprocess.run([ENVBUILD, "audit", SCRATCH / "libraries", "--json"], capture_output=True).stdout
     same = []
     for file in (file for package in json.loads(audited)["packages"] for file in package["files"]):
-        listed = subprocess.run(
-            [cuobjdump, "-all", "-lelf", "-lptx", file["path"]], capture_output=True, text=True
-        )
+        listed = subprocess.run([cuobjdump, "-all", "-lelf", "-lptx", file["path"]], capture_output=True, text=True)
         theirs = {
             ("sm_" if kind == "cubin" else "compute_") + arch
             for arch, kind in re.findall(r"sm_(\d+a?)f?\.(cubin|ptx)", listed.stdout)
@@ -260,7 +255,7 @@ def main() -> int:
     SCRATCH.mkdir(parents=True, exist_ok=True)
     try:
         install("venv", ".")
-        return not all([met for name in names for met in benchmarks[name]()])
+        return sum(not met for name in names for met in benchmarks[name]()) > 0
     finally:
         shutil.rmtree(SCRATCH)
 

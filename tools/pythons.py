@@ -13,15 +13,11 @@ def find_python(version: str, scratch: Path) -> str:
     for candidate in [*sorted(Path.home().glob(f".pyenv/versions/{version}.*/bin/python")), made]:
         if candidate.exists():
             return str(candidate)
-    found = subprocess.run(
-        [find_uv_bin(), "python", "find", "--system", version], capture_output=True, text=True
-    )
+    found = subprocess.run([find_uv_bin(), "python", "find", "--system", version], capture_output=True, text=True)
     if not found.returncode:
         return found.stdout.strip()
     if not shutil.which("micromamba"):
-        raise SystemExit(
-            f"Python {version} is needed. Install it, for example with `uv python install {version}`."
-        )
+        raise SystemExit(f"Python {version} is needed. Install it, for example with `uv python install {version}`.")
     create = [
         "micromamba",
         "create",

@@ -60,22 +60,16 @@ def sweep(name: str, release: str, matrix: Matrix, scratch: Path, kernels: bool)
     plan = made.plan
     environment = install(work, plan["python"], scratch)
     command = [work / "venv/bin/python", work / "folder/smoke"]
-    done = subprocess.run(
-        [*command, "--image-check"], env=environment, cwd=work, capture_output=True, text=True
-    )
+    done = subprocess.run([*command, "--image-check"], env=environment, cwd=work, capture_output=True, text=True)
     if done.returncode:
         print(done.stderr[-3000:], file=sys.stderr)
     elif kernels:
         done = subprocess.run(
             [*command, "--device", "cpu"], env=environment, cwd=work, stdout=subprocess.PIPE, text=True
         )
-    failure = (
-        (done.stdout.strip() or f"exit status {done.returncode}").splitlines()[0] if done.returncode else ""
-    )
+    failure = (done.stdout.strip() or f"exit status {done.returncode}").splitlines()[0] if done.returncode else ""
     shutil.rmtree(work)
-    return Sweep(
-        name, release, today, plan["python"], plan["cuda"], plan["cudnn"], failure.removeprefix("fail: ")
-    )
+    return Sweep(name, release, today, plan["python"], plan["cuda"], plan["cudnn"], failure.removeprefix("fail: "))
 
 
 def install(work: Path, python: str, scratch: Path) -> dict[str, str]:
@@ -84,9 +78,7 @@ def install(work: Path, python: str, scratch: Path) -> dict[str, str]:
     uv = [find_uv_bin(), "--quiet", "--system-certs", "--cache-dir", str(scratch / "uv")]
     subprocess.run([*uv, "venv", "--python", find_python(python, scratch), venv], check=True)
     lock = folder / "requirements.lock"
-    subprocess.run(
-        [*uv, "pip", "install", "--python", venv, "--no-deps", "--require-hashes", "-r", lock], check=True
-    )
+    subprocess.run([*uv, "pip", "install", "--python", venv, "--no-deps", "--require-hashes", "-r", lock], check=True)
     conda_lock = folder / "locks/cuda.conda.lock"
     if conda_lock.exists():
         # Many releases share one toolkit, so the last one unpacked is kept.
@@ -97,9 +89,7 @@ def install(work: Path, python: str, scratch: Path) -> dict[str, str]:
             subprocess.run([sys.executable, folder / "image/conda.py", conda_lock, kept], check=True)
             record.write_text(json.dumps(conda_lock.read_text()))
         shutil.copytree(kept, cuda, symlinks=True, copy_function=os.link)
-    folders = subprocess.check_output([venv / "bin/python", folder / "image/link.py", cuda], text=True).split(
-        "\n"
-    )
+    folders = subprocess.check_output([venv / "bin/python", folder / "image/link.py", cuda], text=True).split("\n")
     return {
         "PATH": f"{venv}/bin:{cuda}/bin:/usr/bin:/bin",
         "LD_LIBRARY_PATH": ":".join(filter(None, folders)),
@@ -114,18 +104,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="rows to run again, such as torch==2.5.1")
     parser.add_argument("--scratch", type=Path, default=Path(".scratch/sweep"))
-    parser.add_argument(
-        "--kernels", action="store_true", help="run the whole smoke suite on the CPU for every row"
-    )
+    parser.add_argument("--kernels", action="store_true", help="run the whole smoke suite on the CPU for every row")
     options = parser.parse_args()
     scratch, folder = options.scratch.resolve(), shipped("matrices")
     matrix = Matrix([folder])
     results = {(row.framework, row.version): row for row in matrix.sweeps}
     matrix.sweeps = []  # a recorded failure must not stop a row from being tried again
     every = list(rows(matrix))
-    ends = {
-        [row for row in every if row[0] == name][end] for name in matrix.framework_names for end in (0, -1)
-    }
+    ends = {[row for row in every if row[0] == name][end] for name in matrix.framework_names for end in (0, -1)}
     for name, release in every:
         if f"{name}=={release}" in options.only if options.only else (name, release) not in results:
             row = results[name, release] = sweep(

@@ -37,9 +37,7 @@ def in_turn(rounds: int, *runs: Callable[[], Cost]) -> list[Cost]:
     ]
 
 
-def report(
-    what: str, figure: float, detail: str, most: float | None = None, least: float | None = None
-) -> bool:
+def report(what: str, figure: float, detail: str, most: float | None = None, least: float | None = None) -> bool:
     met = (most is None or figure <= most) and (least is None or figure >= least)
     target = f"at most {most:g}" if most is not None else f"at least {least:g}"
     print(f"{'met   ' if met else 'MISSED'} {what}: {figure:.2f} ({target}; {detail})", flush=True)
@@ -47,6 +45,4 @@ def report(
 
 
 def ratio(what: str, one: Cost, other: Cost, most: float | None = None, least: float | None = None) -> bool:
-    return report(
-        what, one.seconds / other.seconds, f"{one.seconds:.3f} s against {other.seconds:.3f} s", most, least
-    )
+    return report(what, one.seconds / other.seconds, f"{one.seconds:.3f} s against {other.seconds:.3f} s", most, least)

@@ -65,9 +65,7 @@ def read_elf(source: Source) -> Elf | None:
         return None
     header = _HEADER.unpack(exactly(source, 0, _HEADER.size, "the ELF header"))
     machine, table, count, names_index = header[2], header[6], header[12], header[13]
-    return Elf(
-        CPUS.get(machine, "other"), list(_sections(source, table, count, names_index)) if table else []
-    )
+    return Elf(CPUS.get(machine, "other"), list(_sections(source, table, count, names_index)) if table else [])
 
 
 def _sections(source: Source, table: int, count: int, names_index: int) -> Iterator[Section]:
@@ -79,9 +77,7 @@ def _sections(source: Source, table: int, count: int, names_index: int) -> Itera
     rows = list(_SECTION.iter_unpack(exactly(source, table, count * _SECTION.size, "the section table")))
     names = exactly(source, rows[names_index][4], min(rows[names_index][5], MAX_TABLE), "the section names")
     for name, kind, _, _, offset, size, link, *_ in rows:
-        yield Section(
-            names[name : name + 32].partition(b"\0")[0], kind, offset, size * (kind != _SHT_NOBITS), link
-        )
+        yield Section(names[name : name + 32].partition(b"\0")[0], kind, offset, size * (kind != _SHT_NOBITS), link)
 
 
 def read_links(source: Source, elf: Elf) -> Links:

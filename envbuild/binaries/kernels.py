@@ -18,9 +18,7 @@ NEEDED, NEEDED_PER_ARCHITECTURE = 0.75, 0.34
 
 
 def general(containers: Containers) -> Containers:
-    plain = Counter(
-        {targets: n for targets, n in containers.items() if not all(t.suffix == "a" for t in targets)}
-    )
+    plain = Counter({targets: n for targets, n in containers.items() if not all(t.suffix == "a" for t in targets)})
     pool = plain or containers
     for width in sorted({_width(targets) for targets in pool}, reverse=True):
         widest = Counter({targets: n for targets, n in pool.items() if _width(targets) >= width})

@@ -22,9 +22,7 @@ class _Commands(click.Group):
         return importlib.import_module(f"envbuild.cli.{cmd_name}").command if cmd_name in COMMANDS else None
 
 
-@click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
-)
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="envbuild")
 def envbuild() -> None:
     """Pick a CUDA stack that runs on your GPU, lock it, build it and test it.

@@ -38,6 +38,4 @@ def command(target: str, gpu: tuple[str, ...], driver: str, engine: str, json: b
     )
     judged = any(package["support"] for package in audit.packages)
     conclusion = "it has code for the GPU. Nothing was run." if judged else ""
-    return finish(
-        audit.findings, audit_text(audit, not judged), json, conclusion, target=target, **audit_fields(audit)
-    )
+    return finish(audit.findings, audit_text(audit, not judged), json, conclusion, target=target, **audit_fields(audit))

@@ -28,9 +28,7 @@ from envbuild.world.resources import load_matrix
     help="Write the image's contents as CycloneDX JSON.",
 )
 @click.option("--no-cache", "cold", is_flag=True, help="Use no cached layer.")
-@click.option(
-    "--audit/--no-audit", default=True, help="Audit the image for the folder's GPUs. On by default."
-)
+@click.option("--audit/--no-audit", default=True, help="Audit the image for the folder's GPUs. On by default.")
 @click.option(
     "--jobs", type=click.IntRange(1), default=None, help="Parallel compiler jobs for CUDA code. 2 by default."
 )
@@ -53,9 +51,7 @@ def command(folder: Path, engine: str, sbom: Path | None, json: bool, **given: A
       envbuild build gpu-env --tag registry.example.com/team/train:1 --push
     """
     findings, text, fields = build_folder(folder, engine, Options(progress=progress, **given), sbom)
-    return finish(
-        findings, text, json, "built. It has not run on a GPU; `envbuild smoke` does that.", **fields
-    )
+    return finish(findings, text, json, "built. It has not run on a GPU; `envbuild smoke` does that.", **fields)
 
 
 def build_folder(
@@ -63,9 +59,7 @@ def build_folder(
 ) -> tuple[list[Finding], str, dict[str, Any]]:
     locks, matrix = members(folder), load_matrix()
     if len(locks) > 1 and (chosen.tags or sbom):
-        raise BadInput(
-            f"{folder} holds several environments, and --tag and --sbom are for one.", "Name its subfolder."
-        )
+        raise BadInput(f"{folder} holds several environments, and --tag and --sbom are for one.", "Name its subfolder.")
     engine = find_engine(choice, to_build=True)
     findings, texts, results = [], [], {}
     for path, lock in locks.items():

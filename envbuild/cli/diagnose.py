@@ -17,9 +17,7 @@ from envbuild.world.resources import load_matrix
 @options.framework
 @options.driver
 @options.json
-def command(
-    file: IO[bytes], gpu: tuple[str, ...], framework: tuple[str, ...], driver: str, json: bool
-) -> int:
+def command(file: IO[bytes], gpu: tuple[str, ...], framework: tuple[str, ...], driver: str, json: bool) -> int:
     """Go from an error log to its cause and the fix.
 
     FILE may hold a log, a forum post, nvidia-smi, collect_env or a package list; - is standard input.
@@ -31,9 +29,7 @@ def command(
       python train.py 2>&1 | envbuild diagnose - --gpu auto
     """
     matrix = load_matrix()
-    diagnosis, facts = diagnose_log(
-        file, expand_auto(Request(gpu, " ; ".join(framework), driver), matrix), matrix
-    )
+    diagnosis, facts = diagnose_log(file, expand_auto(Request(gpu, " ; ".join(framework), driver), matrix), matrix)
     rows = [("GPU", ", ".join(facts["gpus"])), ("Driver", facts["driver"]), ("System", facts["os"])]
     for one in facts["frameworks"]:
         libraries = [

@@ -29,9 +29,7 @@ def command(python: str, engine: str, json: bool) -> int:
       envbuild doctor --python ~/venvs/train
     """
     findings, facts = examine(python, engine, load_matrix())
-    return finish(
-        findings, _text(facts), json, "these fit together. `envbuild smoke --host` runs kernels.", **facts
-    )
+    return finish(findings, _text(facts), json, "these fit together. `envbuild smoke --host` runs kernels.", **facts)
 
 
 def _text(facts: dict[str, Any]) -> str:
@@ -51,8 +49,6 @@ def _text(facts: dict[str, Any]) -> str:
         ("Python", f"{facts['python']['version']}, {facts['python']['path']}"),
     ]
     for one in facts["frameworks"]:
-        libraries = (
-            "CPU build" if one["cuda"] == "cpu" else f"CUDA {one['cuda'] or '?'}, cuDNN {one['cudnn'] or '?'}"
-        )
+        libraries = "CPU build" if one["cuda"] == "cpu" else f"CUDA {one['cuda'] or '?'}, cuDNN {one['cudnn'] or '?'}"
         rows.append(("Framework", f"{one['framework']} {one['version']}, {libraries}"))
     return labelled(rows)

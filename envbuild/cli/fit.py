@@ -42,14 +42,10 @@ from envbuild.world.resources import load_matrix
     metavar="[COUNT]",
     help="Train only adapters of this size, such as 20M. Alone, 1%.",
 )
-@click.option(
-    "--shard", type=click.Choice(list(SHARDING), case_sensitive=False), default="none", show_default=True
-)
+@click.option("--shard", type=click.Choice(list(SHARDING), case_sensitive=False), default="none", show_default=True)
 @click.option("--gpus", type=click.IntRange(1), default=1, help="How many GPUs to shard over.")
 @options.json
-def command(
-    params: str, gpu: tuple[str, ...], memory: float | None, lora: str, json: bool, **given: Any
-) -> int:
+def command(params: str, gpu: tuple[str, ...], memory: float | None, lora: str, json: bool, **given: Any) -> int:
     """Give the least GPU memory that training a model needs.
 
     Activations come on top, so it can rule a run out but never promise one.
@@ -66,9 +62,7 @@ def command(
     gpus = with_memory(gpu, memory, matrix)
     findings, parts = fit(training, gpus, typical_gpus(matrix)), training.parts()
     rows = [*((part.title(), gib(size)) for part, size in parts.items()), ("Floor", gib(training.floor))]
-    rows += [
-        ("GPU", f"{one.name}, {' or '.join(f'{size:g}' for size in one.memory) or '?'} GB") for one in gpus
-    ]
+    rows += [("GPU", f"{one.name}, {' or '.join(f'{size:g}' for size in one.memory) or '?'} GB") for one in gpus]
     listed = [{"name": one.name, "memory_gb": one.memory} for one in gpus]
     return finish(
         findings,

@@ -27,15 +27,9 @@ from envbuild.world.resources import load_matrix
     help="requirements.txt, pyproject.toml or environment.yml. Repeatable.",
 )
 @click.option("--extra", multiple=True, metavar="NAME", help="An extra of the pyproject.toml. Repeatable.")
-@click.option(
-    "--group", multiple=True, metavar="NAME", help="A dependency group of the pyproject.toml. Repeatable."
-)
-@click.option(
-    "--as-of", default="", metavar="DATE", help="Resolve the default index's packages as on that day."
-)
-@click.option(
-    "--base-image", default="", metavar="REF", help="Another base, which must have the planned Python."
-)
+@click.option("--group", multiple=True, metavar="NAME", help="A dependency group of the pyproject.toml. Repeatable.")
+@click.option("--as-of", default="", metavar="DATE", help="Resolve the default index's packages as on that day.")
+@click.option("--base-image", default="", metavar="REF", help="Another base, which must have the planned Python.")
 @click.option("--framework-index", default="", metavar="URL", help="A mirror of PyTorch's own index.")
 @click.option(
     "--out",
@@ -44,9 +38,7 @@ from envbuild.world.resources import load_matrix
     show_default=True,
     help="The environment folder.",
 )
-@click.option(
-    "--locked", is_flag=True, help="Write nothing, and fail if the folder is out of date. Needs no network."
-)
+@click.option("--locked", is_flag=True, help="Write nothing, and fail if the folder is out of date. Needs no network.")
 @click.option(
     "--upgrade",
     is_flag=False,
@@ -55,12 +47,8 @@ from envbuild.world.resources import load_matrix
     metavar="[NAME]",
     help="Move every pin forward, or the named one. Repeatable.",
 )
-@click.option(
-    "--force", is_flag=True, help="Overwrite files that envbuild did not write, or that were edited."
-)
-@click.option(
-    "--ci", type=click.Choice(["github", "gitlab"]), help="Also write a pipeline into the repository."
-)
+@click.option("--force", is_flag=True, help="Overwrite files that envbuild did not write, or that were edited.")
+@click.option("--ci", type=click.Choice(["github", "gitlab"]), help="Also write a pipeline into the repository.")
 @click.option("--build", is_flag=True, help="Go on to build the image.")
 @click.option("--smoke", is_flag=True, help="Go on to build the image and run the smoke suite.")
 @options.engine
@@ -88,9 +76,7 @@ def command(
       envbuild make --gpu t4 -r environment.yml --as-of 2022-12-31
     """
     if locked and (upgrade or ci):
-        raise BadInput(
-            "--locked writes nothing, so it cannot go with --upgrade or --ci.", "Drop one of them."
-        )
+        raise BadInput("--locked writes nothing, so it cannot go with --upgrade or --ci.", "Drop one of them.")
     paths = tuple(to_folder(out, path) for path in given["requirements"])
     given |= {"framework": " ; ".join(given["framework"]), "requirements": paths}
     config = config_for(Request(**given), out, force)
@@ -99,9 +85,7 @@ def command(
         findings, text = find_drift(config, out), ""
     else:
         names = tuple(name for listed in upgrade for name in listed.split(",") if name)
-        made = make_folder(
-            config, out, load_matrix(), Options("" in upgrade, names, force, progress=progress)
-        )
+        made = make_folder(config, out, load_matrix(), Options("" in upgrade, names, force, progress=progress))
         findings, more = result_of(made)
         text = "\n\n".join(_text(one, out / name) for name, one in made.items() if one.plan)
         fields |= more

@@ -89,17 +89,13 @@ def refresh(framework: tuple[str, ...], into: Path | None, framework_index: str 
     folders, settings = load_matrix().folders, read_settings()
     # Into another folder, the user's own rows must not hide what that folder lacks.
     matrix = Matrix([folders[0], into] if into else folders)
-    job = Refresh(
-        matrix, Index(Resolver(settings).default_index(), settings), into or user_matrix(), progress
-    )
+    job = Refresh(matrix, Index(Resolver(settings).default_index(), settings), into or user_matrix(), progress)
     for text in framework or matrix.framework_names:
         chosen, versions, _ = read_framework(text, matrix)
         job.framework(chosen, versions, framework_index)
     if not framework:
         job.libraries()
     text = (
-        f"{len(job.measured)} builds were measured into {job.folder}."
-        if job.measured
-        else "The matrix is up to date."
+        f"{len(job.measured)} builds were measured into {job.folder}." if job.measured else "The matrix is up to date."
     )
     return finish(job.findings, text, json, measured=job.measured)

@@ -38,9 +38,7 @@ framework = click.option(
     shell_complete=_framework_names,
     help='torch, tensorflow or jax, with a version if you like: torch==2.5.1, "jax<0.7".',
 )
-driver = click.option(
-    "--driver", default="", metavar="VERSION", help="The target's driver, such as 535.104.05 or 535."
-)
+driver = click.option("--driver", default="", metavar="VERSION", help="The target's driver, such as 535.104.05 or 535.")
 engine = click.option(
     "--engine", default="", metavar="PROGRAM", help="docker or podman. By default, the first that answers."
 )

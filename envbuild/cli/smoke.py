@@ -35,16 +35,10 @@ SECONDS = click.FloatRange(0.1, 1e6)
     default="gpu",
     help="cpu exercises the kernels and validates no GPU.",
 )
-@click.option(
-    "--gpus", default="all", metavar="LIST", help="all, or such as 0,1. Write cdi:all for Docker's CDI."
-)
+@click.option("--gpus", default="all", metavar="LIST", help="all, or such as 0,1. Write cdi:all for Docker's CDI.")
 @click.option("--image", default="", metavar="REF", help="The image in a registry, for other machines.")
-@click.option(
-    "--framework", default="", metavar="NAME", help="With --host. By default, every one that is installed."
-)
-@click.option(
-    "--only", multiple=True, metavar="PATTERN", help="Only these kernels, such as 'matmul-*'. Repeatable."
-)
+@click.option("--framework", default="", metavar="NAME", help="With --host. By default, every one that is installed.")
+@click.option("--only", multiple=True, metavar="PATTERN", help="Only these kernels, such as 'matmul-*'. Repeatable.")
 @click.option(
     "--check",
     "checks",
@@ -52,9 +46,7 @@ SECONDS = click.FloatRange(0.1, 1e6)
     type=click.Path(path_type=Path),
     help="A script of your own, which must exit 0. Repeatable.",
 )
-@click.option(
-    "--timeout", type=SECONDS, default=DEFAULT_TIMEOUT, show_default=True, help="Seconds for each kernel."
-)
+@click.option("--timeout", type=SECONDS, default=DEFAULT_TIMEOUT, show_default=True, help="Seconds for each kernel.")
 @click.option(
     "--wait",
     type=SECONDS,
@@ -65,9 +57,7 @@ SECONDS = click.FloatRange(0.1, 1e6)
 @click.option("--junit", type=click.Path(path_type=Path), metavar="FILE", help="Also write JUnit XML.")
 @options.engine
 @options.json
-def command(
-    folder: Path | None, host: bool, on: tuple[str, ...], junit: Path | None, json: bool, **given: Any
-) -> int:
+def command(folder: Path | None, host: bool, on: tuple[str, ...], junit: Path | None, json: bool, **given: Any) -> int:
     """Run kernels on the GPU, and compare their results with the CPU's.
 
     \b
@@ -83,9 +73,7 @@ def command(
         folder = Path("gpu-env")
     given["framework"] = given["framework"] and read_framework(given["framework"], load_matrix())[0].name
     findings, text, fields = smoke_folder(folder, places, Options(**given), junit)
-    return finish(
-        findings, text, json, "every kernel that applies ran on the GPU and matched the CPU.", **fields
-    )
+    return finish(findings, text, json, "every kernel that applies ran on the GPU and matched the CPU.", **fields)
 
 
 def smoke_folder(
@@ -108,9 +96,7 @@ def smoke_folder(
     if junit:
         write_files(junit.parent, {junit.name: views.junit(reports)})
     findings = [
-        f._replace(message=f"{r['target']}: " * several + f.message)
-        for r in reports
-        for f in views.findings_of(r)
+        f._replace(message=f"{r['target']}: " * several + f.message) for r in reports for f in views.findings_of(r)
     ]
     fields = {
         "plan": lock and lock.plan,

@@ -23,9 +23,7 @@ class Reference(NamedTuple):
         match = re.fullmatch(_REFERENCE, text, re.ASCII) if len(text) < 1000 else None
         if not match:
             shown = re.sub(r"^[^/@]*:[^/@]*@", "", redact(text))
-            raise BadInput(
-                f"{shown!r} is not an image reference.", "Write it as for `docker pull`, with no login."
-            )
+            raise BadInput(f"{shown!r} is not an image reference.", "Write it as for `docker pull`, with no login.")
         host, repository = match[1] or HUB, match[2]
         if host == HUB and "/" not in repository:
             repository = f"library/{repository}"

@@ -40,9 +40,7 @@ def working_stack(wanted: Wanted, release: str, matrix: Matrix) -> Alternative |
         )
     except InvalidVersion:
         near = known[0]
-    ways = [
-        way for r in [near, *_by_distance(wanted, near)] for way in options(wanted, r, matrix)[:1] if way.runs
-    ]
+    ways = [way for r in [near, *_by_distance(wanted, near)] for way in options(wanted, r, matrix)[:1] if way.runs]
     found = next((way for way in ways if way.verdict == OK), next(iter(ways), None))
     return found and _alternative("A stack that runs here", wanted, found, matrix)
 

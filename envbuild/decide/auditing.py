@@ -102,23 +102,17 @@ class _Judge:
         """The libraries that this GPU cannot do without."""
         choices = {path: cuda for path in levels if (cuda := self._alternative_for(path))}
         fitting = [path for path, cuda in choices.items() if int(cuda[:-1]) in self.majors] or list(choices)
-        counted = [path for path in levels if path not in choices] + sorted(fitting, key=levels.__getitem__)[
-            -1:
-        ]
+        counted = [path for path in levels if path not in choices] + sorted(fitting, key=levels.__getitem__)[-1:]
         optional = {path: rule for path in counted if (rule := rule_for(path, self.rules.optional))}
         if len(optional) == len(counted) and self.lone:
             return counted
         for path, rule in optional.items():
-            if not any(
-                support(targets, gpu.capability) for targets in package.libraries[path].code.containers
-            ):
+            if not any(support(targets, gpu.capability) for targets in package.libraries[path].code.containers):
                 self.notes.append(f"{posixpath.basename(path)} has no code for {gpu}, but {rule.reason}.")
         counted = [path for path in counted if path not in optional]
         served = any(levels[path] for path in counted)
         return [
-            path
-            for path in counted
-            if levels[path] or not (served and _is_specialised(path, package.libraries[path]))
+            path for path in counted if levels[path] or not (served and _is_specialised(path, package.libraries[path]))
         ]
 
     def is_optional(self, package: _Package) -> bool:
@@ -146,7 +140,9 @@ class _Judge:
             message = f"{owner} has only PTX for {gpu}, of a version newer than any toolkit in the matrix."
             return Finding("unknown-cuda", UNKNOWN, message, "Upgrade envbuild.")
         if self.driver and newest and not at_least(self.driver, newest.linux):
-            message = f"{owner} has only PTX from CUDA {newest.cuda} for {gpu}, which driver {self.driver} cannot compile."
+            message = (
+                f"{owner} has only PTX from CUDA {newest.cuda} for {gpu}, which driver {self.driver} cannot compile."
+            )
             return Finding("driver-too-old", FAIL, message, f"Move to driver {newest.linux} or later.")
         return ptx_only(owner, gpu)
 
@@ -183,9 +179,7 @@ def _describe(package: _Package, gpus: tuple[Gpu, ...], judge: _Judge) -> dict[s
             "archs": [str(target) for target in sorted(every(library))],
             "general": format_targets(general_targets(library.code.containers)),
             "containers": library.code.containers.total(),
-            "support": {
-                gpu.name: LEVELS[library_support(library.code.containers, gpu.capability)] for gpu in gpus
-            },
+            "support": {gpu.name: LEVELS[library_support(library.code.containers, gpu.capability)] for gpu in gpus},
         }
         for path, library in package.libraries.items()
     ]

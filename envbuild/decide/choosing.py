@@ -26,9 +26,7 @@ def choose(wanted: Wanted, matrix: Matrix) -> Outcome:
     return refusal(closest.findings, wanted, closest.stack.build.version, matrix)
 
 
-def choose_release(
-    wanted: Wanted, narrowed: Wanted, release: str, matrix: Matrix, ceiling: str = ""
-) -> Outcome:
+def choose_release(wanted: Wanted, narrowed: Wanted, release: str, matrix: Matrix, ceiling: str = "") -> Outcome:
     """A release that a project or an existing lock has settled. `narrowed` adds its CUDA and Python."""
     ways = options(narrowed, release, matrix)
     if not ways or not ways[0].runs:
@@ -55,9 +53,7 @@ def _chosen(wanted: Wanted, ways: list[Judged], refused: list[Judged], matrix: M
     plan = plan_for(wanted, stack, matrix)
     passed_over = _why_nothing_newer(refused)
     if stack.build.index:
-        passed_over += [
-            way.findings[0].message for way in ways if not way.stack.build.index and way.findings
-        ][:1]
+        passed_over += [way.findings[0].message for way in ways if not way.stack.build.index and way.findings][:1]
     remarks = [stack.conda.note] if stack.conda and stack.conda.note else []
     if stack.compat:
         remarks.append(
@@ -86,9 +82,7 @@ def _driver_caution(plan: Plan, matrix: Matrix) -> list[Finding]:
     *_, previous, newest = sorted(matrix.majors, key=lambda row: major(row.cuda))
     if wanted.driver or major(plan.stack.cuda) < major(newest.cuda):
         return []
-    branch = max(
-        filter(None, [previous.linux, *(g.listed or g.arch.first_driver for g in wanted.gpus)]), key=numbers
-    )
+    branch = max(filter(None, [previous.linux, *(g.listed or g.arch.first_driver for g in wanted.gpus)]), key=numbers)
     if major(branch) >= major(newest.linux):
         return []
     older = wanted._replace(driver=str(major(branch)))
@@ -96,5 +90,7 @@ def _driver_caution(plan: Plan, matrix: Matrix) -> list[Finding]:
     command = wanted.request._replace(driver=older.driver).command("make")
     fix = "nvidia-smi on the target shows its driver. If that is older, give it with --driver"
     fix += f"; this gives {found.stack}:\n  {command}" if found else "."
-    message = f"The image needs driver {plan.min_driver} or later for CUDA {plan.stack.cuda}, and the target's is not known."
+    message = (
+        f"The image needs driver {plan.min_driver} or later for CUDA {plan.stack.cuda}, and the target's is not known."
+    )
     return [Finding("driver-unknown", WARN, message, fix)]

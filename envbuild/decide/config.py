@@ -12,9 +12,7 @@ from envbuild.core.errors import BadInput
 from envbuild.decide.request import Request
 
 CONFIG = "envbuild.toml"
-_HEADER = (
-    "# What this environment is for. Edit it, then run `make lock` or `envbuild make --out` this folder.\n"
-)
+_HEADER = "# What this environment is for. Edit it, then run `make lock` or `envbuild make --out` this folder.\n"
 
 
 class Config(NamedTuple):
@@ -54,9 +52,7 @@ def request_table(request: Request) -> dict[str, Any]:
 
 
 def format_config(config: Config) -> str:
-    return _HEADER + tomli_w.dumps(
-        request_table(config.request) | ({"matrix": config.matrix} if config.matrix else {})
-    )
+    return _HEADER + tomli_w.dumps(request_table(config.request) | ({"matrix": config.matrix} if config.matrix else {}))
 
 
 class _Written(str):
@@ -88,18 +84,13 @@ def _texts(value: Any, where: str) -> tuple[str, ...]:
 
 def _environment(table: Any, where: str) -> tuple[tuple[str, str], ...]:
     if not isinstance(table, dict):
-        raise BadInput(
-            f"{where} must be a table.", 'Write [env], then lines such as HF_HOME = "/workspace/.cache".'
-        )
+        raise BadInput(f"{where} must be a table.", 'Write [env], then lines such as HF_HOME = "/workspace/.cache".')
     pairs = [
-        (name, str(v).lower() if isinstance(v, bool) else _text(v, f"{where}.{name}"))
-        for name, v in table.items()
+        (name, str(v).lower() if isinstance(v, bool) else _text(v, f"{where}.{name}")) for name, v in table.items()
     ]
     for name, value in pairs:
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-            raise BadInput(
-                f"{where}: {name!r} is not a variable name.", "Use letters, digits and underscores."
-            )
+            raise BadInput(f"{where}: {name!r} is not a variable name.", "Use letters, digits and underscores.")
         if re.search("[\x00-\x1f\x7f\x85\u2028\u2029]", value):
             raise BadInput(
                 f"{where}: {name} holds a line break or control character.", "A Dockerfile cannot; remove it."
@@ -108,7 +99,5 @@ def _environment(table: Any, where: str) -> tuple[tuple[str, str], ...]:
             r"://[^/\s]*@", value
         ):
             fix = f"Pass it when the container starts: make run RUN_FLAGS='--env {name}'."
-            raise BadInput(
-                f"{where}: {name} looks like a credential, which must not be built into an image.", fix
-            )
+            raise BadInput(f"{where}: {name} looks like a credential, which must not be built into an image.", fix)
     return tuple(sorted(pairs))

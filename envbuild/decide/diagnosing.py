@@ -77,7 +77,9 @@ def diagnose(seen: list[Seen], situation: Situation, matrix: Matrix) -> Diagnosi
         by_cause.setdefault(clue.cause, []).append(clue)
     order = sorted(by_cause.values(), key=lambda group: -group[0].weight - AGREES * (len(group) > 1))
     if not order:
-        fix = "Give the whole error with the output of nvidia-smi and `pip list`, or add --gpu, --framework and --driver."
+        fix = (
+            "Give the whole error with the output of nvidia-smi and `pip list`, or add --gpu, --framework and --driver."
+        )
         return Diagnosis([Finding("unrecognised", UNKNOWN, "No known fault shows in this log.", fix)], {})
     # Beside a sure cause, a guess is noise. Memory and the program stay together, since one line often means either.
     first = order[0][0]
@@ -112,14 +114,14 @@ def _request(installed: Installed, situation: Situation) -> Request:
     )
 
 
-def _from_matrix(
-    installed: Installed, situation: Situation, has_symptoms: bool, matrix: Matrix
-) -> Iterator[Clue]:
+def _from_matrix(installed: Installed, situation: Situation, has_symptoms: bool, matrix: Matrix) -> Iterator[Clue]:
     def clue(finding: Finding, weight: int, asks: str = "") -> Clue:
         return Clue(finding.cause, weight, finding.message, "", situation.quotes, asks, installed)
 
     if installed.cuda == "cpu":
-        message = f"This {installed.framework} is a CPU build. The CUDA toolkit on the machine makes no difference to it."
+        message = (
+            f"This {installed.framework} is a CPU build. The CUDA toolkit on the machine makes no difference to it."
+        )
         yield clue(Finding("cpu-build", FAIL, message), STATED)
         return
     try:
@@ -170,9 +172,7 @@ def _weighed(seen: Seen, situation: Situation, fits: bool, matrix: Matrix) -> Cl
     refused = re.search(r"(?:architecture|Value) '?(?:compute|sm)_(\d{2,3})", seen.quote)
     arch = refused and matrix.gpus.architectures.get(Capability(*divmod(int(refused[1]), 10)))
     if row.cause == "arch-too-new" and arch and arch.last_cuda:
-        meaning = (
-            f"The CUDA compiler has dropped {arch.capability.sm}; the last to have it is {arch.last_cuda}."
-        )
+        meaning = f"The CUDA compiler has dropped {arch.capability.sm}; the last to have it is {arch.last_cuda}."
         return clue._replace(
             cause="arch-too-old", meaning=meaning, advice="Compile for your own GPU alone, or with that CUDA."
         )
@@ -180,12 +180,8 @@ def _weighed(seen: Seen, situation: Situation, fits: bool, matrix: Matrix) -> Cl
         return clue
     if row.cause.startswith("arch-") and situation.gpus:
         dropped = all(gpu.arch.last_cuda for gpu in situation.gpus)
-        clue = clue._replace(
-            weight=clue.weight + (10 if dropped == (row.cause == "arch-too-old") else -RULED_OUT)
-        )
-        clue = clue._replace(
-            asks="which package lacks the kernels: `envbuild audit` on the environment names it"
-        )
+        clue = clue._replace(weight=clue.weight + (10 if dropped == (row.cause == "arch-too-old") else -RULED_OUT))
+        clue = clue._replace(asks="which package lacks the kernels: `envbuild audit` on the environment names it")
     if row.cause == "cpu-build" and situation.os == "windows":  # there the default wheel is one
         clue = clue._replace(weight=clue.weight + 20)
     if fits and row.cause in ("arch-too-new", "arch-too-old", "cpu-build"):
@@ -229,11 +225,7 @@ def _finding(group: list[Clue], command: Alternative | None, situation: Situatio
         lines.append(command.text())
     elif best.cause in REBUILD_HELPS and not best.asks:
         missing = (
-            "the GPU with --gpu"
-            if not situation.gpus
-            else "the driver with --driver"
-            if not situation.driver
-            else ""
+            "the GPU with --gpu" if not situation.gpus else "the driver with --driver" if not situation.driver else ""
         )
         lines += [f"For the exact commands, name {missing}."] * bool(missing)
     if best.asks:

@@ -54,16 +54,10 @@ def judge_gpu_driver(gpu: Gpu, driver: str) -> list[Finding]:
         return [Finding("driver-too-old", FAIL, message, f"Move to driver {gpu.listed or first} or later.")]
     if last and major(driver) > major(last):
         message = f"Driver {driver} no longer supports {gpu.arch.architecture} GPUs such as {gpu}."
-        return [
-            Finding(
-                "driver-too-new", FAIL, message, f"Move to a driver of the {major(last) // 10 * 10} branch."
-            )
-        ]
+        return [Finding("driver-too-new", FAIL, message, f"Move to a driver of the {major(last) // 10 * 10} branch.")]
     if gpu.listed and not at_least(driver, gpu.listed):
         message = f"NVIDIA first lists {gpu} in driver {gpu.listed}, so {driver} may not recognise it."
-        return [
-            Finding("driver-too-old", WARN, message, "If nvidia-smi shows the GPU, nothing needs to change.")
-        ]
+        return [Finding("driver-too-old", WARN, message, "If nvidia-smi shows the GPU, nothing needs to change.")]
     return []
 
 
@@ -80,26 +74,18 @@ def judge_stack_driver(stack: Stack, gpu: Gpu, driver: str, matrix: Matrix) -> l
     reachable = not gpu.arch.last_driver or at_least(gpu.arch.last_driver, least)
     fix = f"Move to driver {least} or later." if reachable else ""
     if not at_least(loaded, floor):
-        message = (
-            f"{stack} needs driver {floor_driver(stack.cuda, os, matrix)} or later, and this one is {driver}."
-        )
+        message = f"{stack} needs driver {floor_driver(stack.cuda, os, matrix)} or later, and this one is {driver}."
         return [Finding("driver-too-old", FAIL, message, fix)]
     ptx = ptx_toolkit(stack, gpu, matrix)
     if ptx and not at_least(loaded, own_driver(ptx, os, matrix) or floor):
-        message = (
-            f"{stack} reaches {gpu} only through PTX from CUDA {ptx}, which driver {driver} cannot compile."
-        )
+        message = f"{stack} reaches {gpu} only through PTX from CUDA {ptx}, which driver {driver} cannot compile."
         return [Finding("driver-too-old", FAIL, message, fix)]
     return []
 
 
 def compat_packages(wanted: Wanted, matrix: Matrix) -> list[Compat]:
     """The forward-compatibility packages that NVIDIA supports on these GPUs and this driver, newest first."""
-    if (
-        wanted.platform.os != "linux"
-        or not wanted.driver
-        or any(g.kind != "data-centre" for g in wanted.gpus)
-    ):
+    if wanted.platform.os != "linux" or not wanted.driver or any(g.kind != "data-centre" for g in wanted.gpus):
         return []
     usable = [
         row

@@ -56,9 +56,7 @@ class Training(NamedTuple):
             "gradients": trained * size,
             "optimiser": trained * (tensors * size + extra),
         }
-        return {
-            part: round(n / (self.gpus if part in SHARDING[self.shard] else 1)) for part, n in whole.items()
-        }
+        return {part: round(n / (self.gpus if part in SHARDING[self.shard] else 1)) for part, n in whole.items()}
 
     @property
     def floor(self) -> int:
@@ -72,17 +70,13 @@ def read_count(text: str, option: str, whole: float = 0) -> float:
     scale = {"": 1, "k": 1e3, "m": 1e6, "b": 1e9, "g": 1e9, "t": 1e12, "%": whole / 100}
     count = float(match[1]) * scale[(match[2] or "")[:1]] if match else 0
     if not 1 <= count < 1e16:
-        raise BadInput(
-            f"{option} {text!r} is not a number of parameters.", "Write it as 760M, 1.5B or 123000000."
-        )
+        raise BadInput(f"{option} {text!r} is not a number of parameters.", "Write it as 760M, 1.5B or 123000000.")
     return count
 
 
 def fit(training: Training, gpus: tuple[Gpu, ...], models: list[Gpu]) -> list[Finding]:
     if PRECISIONS[training.precision][0] < 2 and not training.lora:
-        raise BadInput(
-            f"{training.precision} weights cannot be trained themselves.", "Add --lora, such as --lora 1%."
-        )
+        raise BadInput(f"{training.precision} weights cannot be trained themselves.", "Add --lora, such as --lora 1%.")
     floor = f"Weights, gradients and optimiser state need {gib(training.floor)}"
     on_top = "Activations and CUDA itself come on top, so this can rule a run out and never promise one."
     if not gpus:
@@ -130,20 +124,15 @@ def _cheaper(training: Training, room: float) -> Iterator[str]:
     }
     spread = (training._replace(shard="fsdp", gpus=1 << power) for power in range(1, 13))
     changes |= {
-        f"--shard fsdp --gpus {one.gpus}": one
-        for one in [next((one for one in spread if one.floor <= room), training)]
+        f"--shard fsdp --gpus {one.gpus}": one for one in [next((one for one in spread if one.floor <= room), training)]
     }
-    yield from (
-        f"  {options}: {gib(changed.floor)}" for options, changed in changes.items() if changed.floor <= room
-    )
+    yield from (f"  {options}: {gib(changed.floor)}" for options, changed in changes.items() if changed.floor <= room)
 
 
 def _larger(training: Training, models: list[Gpu]) -> str:
     sizes = {(size, gpu.name) for gpu in models for size in gpu.memory if size * GIB >= training.floor}
     return (
-        "GPUs that hold the floor: "
-        + ", ".join(f"{name} ({size:g} GB)" for size, name in sorted(sizes)[:5])
-        + "."
+        "GPUs that hold the floor: " + ", ".join(f"{name} ({size:g} GB)" for size, name in sorted(sizes)[:5]) + "."
         if sizes
         else ""
     )

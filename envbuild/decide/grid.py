@@ -32,9 +32,7 @@ def grid(columns: list[Wanted], every_patch: bool, matrix: Matrix) -> Grid:
     """Each column is the same request for another GPU. A cell is what `make` would choose for that release."""
     releases = matching_releases(columns[0])
     shown = (
-        releases
-        if every_patch
-        else list({series(release): release for release in reversed(releases)}.values())[::-1]
+        releases if every_patch else list({series(release): release for release in reversed(releases)}.values())[::-1]
     )
     rows = {release: [_cell(wanted, release, matrix) for wanted in columns] for release in shown}
     return Grid(columns[0].framework.name, [wanted.gpus[0] for wanted in columns], rows)
@@ -47,8 +45,7 @@ def _cell(wanted: Wanted, release: str, matrix: Matrix) -> Cell:
         return Cell(FAIL, "-", f"There is no build of {release} for {wanted.platform}.", pinned)
     best = ways[0]
     reason = (
-        " ".join(finding.message for finding in best.findings)
-        or f"{best.stack} has machine code for {wanted.gpus[0]}."
+        " ".join(finding.message for finding in best.findings) or f"{best.stack} has machine code for {wanted.gpus[0]}."
     )
     if not best.runs:
         return Cell(best.verdict, "-" if best.verdict == FAIL else "?", reason, pinned)

@@ -32,9 +32,7 @@ def _cpu_build(stack: Stack) -> Finding:
     build = stack.build
     where = f"for {build.platform} on the default index" if not build.index else "on that index"
     message = f"The {stack} wheel {where} is a CPU build: it never uses a GPU, whatever CUDA is installed."
-    return Finding(
-        "cpu-build", FAIL, message, stack.framework.traits.on_windows * (build.platform.os == "windows")
-    )
+    return Finding("cpu-build", FAIL, message, stack.framework.traits.on_windows * (build.platform.os == "windows"))
 
 
 def _libraries(stack: Stack, matrix: Matrix) -> Iterator[Finding]:
@@ -46,12 +44,8 @@ def _libraries(stack: Stack, matrix: Matrix) -> Iterator[Finding]:
         yield Finding("cuda-mismatch", FAIL, message, f"Install CUDA {build.cuda} beside it.")
     elif stack.framework.traits.refuses_older_cuda and not at_least(stack.cuda, build.cuda):
         message = f"{name} refuses a CUDA older than {build.cuda}, and this one is {stack.cuda}."
-        yield Finding(
-            "cuda-mismatch", FAIL, message, f"Install CUDA {build.cuda} or a later {major(build.cuda)}.x."
-        )
-    if build.cudnn and (
-        major(stack.cudnn) != major(build.cudnn) or not at_least(stack.cudnn, series(build.cudnn))
-    ):
+        yield Finding("cuda-mismatch", FAIL, message, f"Install CUDA {build.cuda} or a later {major(build.cuda)}.x.")
+    if build.cudnn and (major(stack.cudnn) != major(build.cudnn) or not at_least(stack.cudnn, series(build.cudnn))):
         needed = f"cuDNN {series(build.cudnn)} or a later {major(build.cudnn)}.x"
         yield Finding(
             "cudnn-mismatch",
@@ -69,9 +63,7 @@ def _on_gpu(stack: Stack, gpu: Gpu, matrix: Matrix) -> list[Finding]:
         message = f"CUDA {stack.cuda} has dropped {gpu}; the last to support it is {gpu.arch.last_cuda}."
         findings.append(Finding("arch-too-old", FAIL, message))
     compiled = any(finding.cause == "ptx-only" for finding in findings)
-    findings += [
-        finding for finding in _cudnn(stack, gpu, matrix) if not (compiled and finding.severity == WARN)
-    ]
+    findings += [finding for finding in _cudnn(stack, gpu, matrix) if not (compiled and finding.severity == WARN)]
     return [finding for finding in findings if finding.severity == FAIL][:1] or findings
 
 
@@ -97,9 +89,7 @@ def _code(owner: str, targets: tuple[Target, ...], gpu: Gpu) -> Iterator[Finding
 
 def ptx_only(owner: str, gpu: Gpu) -> Finding:
     message = f"{owner} has no machine code for {gpu}. The driver compiles its PTX instead, so the first start is slow."
-    return Finding(
-        "ptx-only", WARN, message, "Keep ~/.nv between runs and set CUDA_CACHE_MAXSIZE=4294967296."
-    )
+    return Finding("ptx-only", WARN, message, "Keep ~/.nv between runs and set CUDA_CACHE_MAXSIZE=4294967296.")
 
 
 def _catches(stack: Stack, gpu: Gpu, matrix: Matrix) -> Iterator[Finding]:

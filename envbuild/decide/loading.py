@@ -70,10 +70,7 @@ class _Search:
 
     def find(self, name: str, path: str) -> str:
         origin = posixpath.dirname(path)
-        own = [
-            re.sub(r"\$\{?ORIGIN\}?", lambda _: origin, folder)
-            for folder in self.tree.libraries[path].links.search
-        ]
+        own = [re.sub(r"\$\{?ORIGIN\}?", lambda _: origin, folder) for folder in self.tree.libraries[path].links.search]
         found = (self.tree.resolve(f"{folder}/{name}") for folder in (*own, *self.everywhere))
         return next((file for file in found if file in self.tree.libraries), "")
 
@@ -120,9 +117,7 @@ class _Search:
                 "",
             )
             paths = [p for p in self.in_use if self.tree.owners.get(p, "").startswith(framework.name)]
-            owners = " ".join(
-                {self.tree.owners[path] for path in paths if self.tree.libraries[path].code.containers}
-            )
+            owners = " ".join({self.tree.owners[path] for path in paths if self.tree.libraries[path].code.containers})
             builds = (
                 [b for b in framework.builds(release) if b.cuda and b.platform.os == "linux"]
                 if release in framework.rows
@@ -136,9 +131,7 @@ class _Search:
         if copies := self.by_name[name]:
             folder = posixpath.dirname(copies[0])
             message = f"{owner} needs {name}, which is in {folder} but not on the loader's path."
-            return Finding(
-                "missing-library", FAIL, message, "Add that folder to LD_LIBRARY_PATH or /etc/ld.so.conf.d."
-            )
+            return Finding("missing-library", FAIL, message, "Add that folder to LD_LIBRARY_PATH or /etc/ld.so.conf.d.")
         fix = f"Install it, or a build of {owner.split()[0]} for the CUDA that is here."
         return Finding("missing-library", FAIL, f"{owner} needs {name}, which is not installed.", fix)
 
@@ -146,14 +139,10 @@ class _Search:
         """Among what Python packages would load. A second toolkit that nothing uses does no harm."""
         users: dict[str, dict[str, str]] = {"CUDA": {}, "cuDNN": {}}
         needs = [
-            (path, name)
-            for path, name in self.needs()
-            if not _owner(self.tree, path).startswith(("nvidia-", "/"))
+            (path, name) for path, name in self.needs() if not _owner(self.tree, path).startswith(("nvidia-", "/"))
         ]
         needs += [
-            (paths[0], name)
-            for stack, paths in self._frameworks()
-            for name in opened_libraries(stack, self.matrix)
+            (paths[0], name) for stack, paths in self._frameworks() for name in opened_libraries(stack, self.matrix)
         ]
         copies: dict[str, str] = {}
         for path, name in needs:
@@ -164,18 +153,14 @@ class _Search:
         fix = "Install builds of both for one CUDA, or use them in separate processes."
         for what, by_major in users.items():
             if len(by_major) > 1:
-                listed = " and ".join(
-                    f"{owner} uses {what} {number}" for number, owner in sorted(by_major.items())
-                )
+                listed = " and ".join(f"{owner} uses {what} {number}" for number, owner in sorted(by_major.items()))
                 yield Finding(
                     f"{what.lower()}-mismatch",
                     FAIL if what == "cuDNN" else WARN,
                     f"{listed}; both would meet in one process.",
                     fix,
                 )
-        wheels = sorted(
-            name for name in self.tree.packages if name.startswith(f"{self.matrix.wheels.cudnn}-cu")
-        )
+        wheels = sorted(name for name in self.tree.packages if name.startswith(f"{self.matrix.wheels.cudnn}-cu"))
         if len(wheels) > 1 and len({self.tree.packages[name].split(".")[0] for name in wheels}) == 1:
             message = f"{' and '.join(wheels)} install the same files, so one has overwritten the other."
             yield Finding(
@@ -186,6 +171,4 @@ class _Search:
             )
         elif len(copies) > 1 and len(users["cuDNN"]) == 1:
             listed = " and ".join(f"{owner} loads {path}" for path, owner in sorted(copies.items()))
-            yield Finding(
-                "cudnn-mismatch", WARN, f"{listed}; whichever comes first serves both.", "Keep one copy."
-            )
+            yield Finding("cudnn-mismatch", WARN, f"{listed}; whichever comes first serves both.", "Keep one copy.")

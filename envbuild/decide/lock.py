@@ -74,9 +74,7 @@ def parse_lock(text: str, where: str) -> Lock:
             tuple(system.get("packages", ())),
             tuple(table.get("environments", ())),
         )
-        whole = lock.environments or (
-            lock.image and {"framework", "version", "gpus", "platform"} <= set(lock.plan)
-        )
+        whole = lock.environments or (lock.image and {"framework", "version", "gpus", "platform"} <= set(lock.plan))
         # These names are written to and deleted, so none may lead out of the folder.
         paths = [PurePosixPath(name.replace("\\", "/")) for name in (*lock.files, *lock.environments)]
         if whole and not any(path.is_absolute() or ".." in path.parts for path in paths):
@@ -104,7 +102,5 @@ def drift(lock: Lock, request: Request, texts: Mapping[str, str | None]) -> list
     ]
     if lock.base_image and not lock.base_digest:
         fix = "Run `envbuild make` where its registry can be reached, or give --base-image with a digest."
-        findings.append(
-            Finding("base-unpinned", FAIL, f"The base image {lock.base_image} has no digest.", fix)
-        )
+        findings.append(Finding("base-unpinned", FAIL, f"The base image {lock.base_image} has no digest.", fix))
     return findings

@@ -20,14 +20,10 @@ def partners(first: Stack, other: Wanted, python: str, matrix: Matrix) -> list[S
         and within(first.cudnn, build.floating_cudnn)
         and python in build.pythons
     ]
-    return [
-        stack for stack in stacks if verdict(judge(stack, other.gpus, other.driver, matrix)) in (OK, WARN)
-    ]
+    return [stack for stack in stacks if verdict(judge(stack, other.gpus, other.driver, matrix)) in (OK, WARN)]
 
 
 def only(releases: list[str], known: list[str]) -> str:
     """A specifier that admits just these of the known releases. Both lists are newest first."""
     between = known[known.index(releases[0]) : known.index(releases[-1])]
-    return ",".join(
-        [f">={releases[-1]}", f"<={releases[0]}", *(f"!={r}" for r in between if r not in releases)]
-    )
+    return ",".join([f">={releases[-1]}", f"<={releases[0]}", *(f"!={r}" for r in between if r not in releases)])

@@ -42,9 +42,7 @@ def parse_pins(text: str) -> Pins:
 def format_pins(pins: Iterable[Pin], comment: str, sources: Iterable[str] = ()) -> str:
     lines = [f"# {comment}", *sources]
     for pin in sorted(pins):
-        lines.append(
-            " \\\n".join([pin.requirement, *(f"    --hash={digest}" for digest in sorted(pin.hashes))])
-        )
+        lines.append(" \\\n".join([pin.requirement, *(f"    --hash={digest}" for digest in sorted(pin.hashes))]))
         lines += [f"    # via {name}" for name in pin.via]
         lines += [f"    # from {pin.index}"] * bool(pin.url and pin.index)
     return "\n".join(lines) + "\n"
@@ -53,9 +51,7 @@ def format_pins(pins: Iterable[Pin], comment: str, sources: Iterable[str] = ()) 
 def needed_by(pins: Pins, roots: Iterable[str]) -> set[str]:
     """The roots and everything that they require."""
     needed = {name for name in roots if name in pins}
-    while more := {
-        pin.name for pin in pins.values() if pin.name not in needed and needed.intersection(pin.via)
-    }:
+    while more := {pin.name for pin in pins.values() if pin.name not in needed and needed.intersection(pin.via)}:
         needed |= more
     return needed
 
@@ -64,7 +60,5 @@ def moved(before: Pins, after: Pins) -> list[dict[str, str | None]]:
     def at(pins: Pins, name: str) -> str | None:
         return (pins[name].version or pins[name].url) if name in pins else None
 
-    changes = [
-        {"name": name, "from": at(before, name), "to": at(after, name)} for name in sorted({*before, *after})
-    ]
+    changes = [{"name": name, "from": at(before, name), "to": at(after, name)} for name in sorted({*before, *after})]
     return [change for change in changes if change["from"] != change["to"]]

@@ -21,9 +21,7 @@ def admits(versions: str, python: str) -> bool:
         return True
 
 
-def newest_for(
-    wheels: list[WheelFile], versions: str, python: str, platform: Platform, as_of: str
-) -> tuple[str, bool]:
+def newest_for(wheels: list[WheelFile], versions: str, python: str, platform: Platform, as_of: str) -> tuple[str, bool]:
     """The release that this Python would get, and whether it would have to be compiled."""
     fitting = [
         wheel

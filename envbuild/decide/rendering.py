@@ -18,9 +18,7 @@ GIT_ATTRIBUTES = "# Line endings matter to the shell, to make and to the image's
 _WRITTEN = "Written by envbuild. Do not edit."
 
 
-def render(
-    environment: Environment, templates: Templates, matrix: Matrix, project: str
-) -> tuple[dict[str, str], str]:
+def render(environment: Environment, templates: Templates, matrix: Matrix, project: str) -> tuple[dict[str, str], str]:
     """The files, and the image's name, whose tag changes whenever they do."""
     plan = environment.plan
     files, layers, late = _locks(environment, matrix)
@@ -29,9 +27,7 @@ def render(
     expected["others"] = [
         expectations(stack, plan.wanted.gpus, matrix) | {"symptoms": []} for stack in environment.others
     ]
-    expected["lock"] = fingerprint(
-        "".join(text for name, text in sorted(files.items()) if name.endswith(".lock"))
-    )
+    expected["lock"] = fingerprint("".join(text for name, text in sorted(files.items()) if name.endswith(".lock")))
     files["smoke/expected.json"] = json.dumps(expected, indent=1) + "\n"
     title = f"{plan.stack}, Python {plan.python}, for {' and '.join(map(str, plan.wanted.gpus))}."
     values = {
@@ -51,25 +47,17 @@ def render(
     if environment.context != ".":
         files["Dockerfile.dockerignore"] = "\n".join([f"# {_WRITTEN}", *environment.ignored, ""])
     name = "-".join(["envbuild", plan.stack.framework.name, *(gpu.slug for gpu in plan.wanted.gpus[:3])])
-    image = (
-        re.sub(r"[^a-z0-9]+", "-", name).strip("-")
-        + ":"
-        + fingerprint(json.dumps(sorted(files.items())))[7:19]
-    )
+    image = re.sub(r"[^a-z0-9]+", "-", name).strip("-") + ":" + fingerprint(json.dumps(sorted(files.items())))[7:19]
     files["Makefile"] = templates.render(
         "Makefile", **values, image=image, project=project, platform=plan.wanted.platform.oci
     )
     return files | {".gitattributes": GIT_ATTRIBUTES}, image
 
 
-def _locks(
-    environment: Environment, matrix: Matrix
-) -> tuple[dict[str, str], list[str], dict[str, dict[str, bool]]]:
+def _locks(environment: Environment, matrix: Matrix) -> tuple[dict[str, str], list[str], dict[str, dict[str, bool]]]:
     """The lock files, the layers of requirements.lock, and the locks that are installed after it."""
     sources, pins = environment.sources, environment.pins
-    places = layer_names(pins, environment.plan, environment.others, matrix) | dict.fromkeys(
-        sources.plain, "source"
-    )
+    places = layer_names(pins, environment.plan, environment.others, matrix) | dict.fromkeys(sources.plain, "source")
     late: dict[str, list[Pin]] = {}
     for pin in pins.values():
         kinds = ["compiled"] * (pin.name in sources.compiled) + ["git"] * pin.url.startswith("git+")

@@ -83,9 +83,7 @@ def read_request(request: Request, matrix: Matrix, os: str = "linux") -> Wanted:
     framework, versions, variant = read_framework(request.frameworks[0], matrix)
     cuda = read_cuda(request.cuda)
     if variant and cuda and (variant != cuda if "cpu" in (variant, cuda) else not agree(variant, cuda)):
-        raise BadInput(
-            f"{request.framework} and --cuda {request.cuda} name different builds.", "Drop one of them."
-        )
+        raise BadInput(f"{request.framework} and --cuda {request.cuda} name different builds.", "Drop one of them.")
     numbers = {
         "driver": read_driver(request.driver),
         "cuda": max(variant, cuda, key=len),
@@ -111,12 +109,8 @@ def read_framework(text: str, matrix: Matrix) -> tuple[Framework, str, str]:
     framework = match and matrix.framework_called(match[1].replace("_", "-"))
     if not match or not framework:
         names = ", ".join(matrix.framework_names)
-        raise BadInput(
-            f"--framework {text!r} names no framework that envbuild knows.", f"Choose one of {names}."
-        )
-    clauses = [
-        re.sub(r"^=?(?=\d)", "==", clause) for clause in match[3].replace(" ", "").split(",") if clause
-    ]
+        raise BadInput(f"--framework {text!r} names no framework that envbuild knows.", f"Choose one of {names}.")
+    clauses = [re.sub(r"^=?(?=\d)", "==", clause) for clause in match[3].replace(" ", "").split(",") if clause]
     versions = ",".join(re.sub(r"^([=!]=\d+(?:\.\d+)?)(?:\.x)?$", r"\1.*", clause) for clause in clauses)
     try:
         specifier(versions)
@@ -164,10 +158,6 @@ def _number(text: str, pattern: str, what: str, example: str) -> str:
 
 def _check_index(url: str) -> None:
     if url != redact(url):
-        raise BadInput(
-            "--framework-index holds a login, which would be written to the folder.", "Put it in ~/.netrc."
-        )
+        raise BadInput("--framework-index holds a login, which would be written to the folder.", "Put it in ~/.netrc.")
     if url and not re.fullmatch(r"https?://[\w.:\[\]/~%+-]+", url):
-        raise BadInput(
-            f"--framework-index {url!r} is not a plain URL.", "Give the folder that holds cu126/ and so on."
-        )
+        raise BadInput(f"--framework-index {url!r} is not a plain URL.", "Give the folder that holds cu126/ and so on.")

@@ -26,9 +26,7 @@ def cyclonedx(lock: Lock, pins: Pins, conda: list[str], dpkg_status: str) -> dic
         components.append(_library(pin.name, pin.version, f"pkg:pypi/{pin.name}{where}"))
     for link in conda:
         name, version, build = re.sub(r"\.(conda|tar\.bz2)#.*", "", link.rpartition("/")[2]).rsplit("-", 2)
-        components.append(
-            _library(name, version, f"pkg:conda/{name}@{version}?build={build}&channel=conda-forge")
-        )
+        components.append(_library(name, version, f"pkg:conda/{name}@{version}?build={build}&channel=conda-forge"))
     for stanza in dpkg_status.split("\n\n"):
         fields = dict(re.findall(r"^(Package|Version|Status|Architecture): (.*)", stanza, re.M))
         if fields.get("Status", "").endswith(" installed"):

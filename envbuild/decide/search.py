@@ -48,9 +48,7 @@ def platform_builds(wanted: Wanted, release: str) -> list[Build]:
 def options(wanted: Wanted, release: str, matrix: Matrix) -> list[Judged]:
     """Every way to install a release as asked, best first."""
     builds = [
-        b
-        for b in platform_builds(wanted, release)
-        if not (b.elsewhere or (b.index and wanted.request.pypi_only))
+        b for b in platform_builds(wanted, release) if not (b.elsewhere or (b.index and wanted.request.pypi_only))
     ]
     stacks = (_installable(wanted, build, matrix) for build in builds)
     return best_first(_judged(wanted, stack, matrix) for stack in stacks if stack)
@@ -92,9 +90,7 @@ def _installable(wanted: Wanted, build: Build, matrix: Matrix) -> Stack | None:
 
 def _judged(wanted: Wanted, stack: Stack, matrix: Matrix) -> Judged:
     findings = judge(stack, wanted.gpus, wanted.driver, matrix)
-    if wanted.request.forward_compat and any(
-        (f.cause, f.severity) == ("driver-too-old", FAIL) for f in findings
-    ):
+    if wanted.request.forward_compat and any((f.cause, f.severity) == ("driver-too-old", FAIL) for f in findings):
         for compat in compat_packages(wanted, matrix)[:1]:
             stack = stack._replace(compat=compat)
             findings = judge(stack, wanted.gpus, wanted.driver, matrix)
@@ -105,11 +101,7 @@ def _unusable(stack: Stack, matrix: Matrix) -> Iterator[Finding]:
     release, name = stack.build.version, stack.framework.name
     reasons = [row.reason for row in stack.framework.unusable if within(release, row.versions)]
     reasons += [
-        row.failure
-        for row in matrix.sweeps
-        if (row.framework, row.version) == (name, release) and row.failure
+        row.failure for row in matrix.sweeps if (row.framework, row.version) == (name, release) and row.failure
     ][:1]
     for reason in reasons[:1]:
-        yield Finding(
-            "unusable-release", FAIL, f"{name} {release} cannot be made to work: {reason.rstrip('.')}."
-        )
+        yield Finding("unusable-release", FAIL, f"{name} {release} cannot be made to work: {reason.rstrip('.')}.")

@@ -30,9 +30,7 @@ class Stack(NamedTuple):
         name = f"{self.framework.name} {self.build.pinned}"
         if self.build.index or not self.cuda:
             return name
-        return (
-            f"{name} ({'built for' if self.framework.traits.cuda_is_built_in else 'with'} CUDA {self.cuda})"
-        )
+        return f"{name} ({'built for' if self.framework.traits.cuda_is_built_in else 'with'} CUDA {self.cuda})"
 
 
 def limits_for(wanted: Wanted, release: str) -> list[Limit]:
@@ -55,9 +53,7 @@ def as_installed(wanted: Wanted, build: Build, matrix: Matrix) -> Stack:
             cuda=series(toolkit.version) if toolkit else build.cuda,
             cudnn=wheel.version if wheel else build.cudnn,
         )
-    return stack._replace(
-        cuda=_given(wanted.cuda, stack.cuda, matrix), cudnn=_given_cudnn(wanted, stack, matrix)
-    )
+    return stack._replace(cuda=_given(wanted.cuda, stack.cuda, matrix), cudnn=_given_cudnn(wanted, stack, matrix))
 
 
 def _given(cuda: str, usual: str, matrix: Matrix) -> str:
@@ -84,9 +80,7 @@ def as_lockable(wanted: Wanted, build: Build, matrix: Matrix) -> Stack | None:
         return stack if _as_asked(wanted.cuda, build.cuda) else None
     if build.extra and not build.floating_cudnn:
         return stack if _as_asked(wanted.cuda, build.cuda) and _as_asked(wanted.cudnn, build.cudnn) else None
-    return (None if build.extra else _from_conda(wanted, stack, matrix)) or _from_wheels(
-        wanted, stack, matrix
-    )
+    return (None if build.extra else _from_conda(wanted, stack, matrix)) or _from_wheels(wanted, stack, matrix)
 
 
 def _from_conda(wanted: Wanted, stack: Stack, matrix: Matrix) -> Stack | None:
@@ -119,9 +113,7 @@ def _from_wheels(wanted: Wanted, stack: Stack, matrix: Matrix) -> Stack | None:
     def weakest(wheel: CudnnWheel) -> Support:
         return min(support(wheel.archs, gpu.capability) for gpu in wanted.gpus)
 
-    return stack._replace(
-        cuda=series(toolkits[0].version), cudnn=max(wheels, key=weakest).version, toolkit=toolkits[0]
-    )
+    return stack._replace(cuda=series(toolkits[0].version), cudnn=max(wheels, key=weakest).version, toolkit=toolkits[0])
 
 
 def _toolkits(build: Build, matrix: Matrix) -> list[ToolkitRelease]:

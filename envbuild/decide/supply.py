@@ -25,9 +25,7 @@ def supply(wanted: Wanted, stack: Stack, matrix: Matrix) -> Supply:
         stack.requirement,
         *(name for name in traits.companions if name not in [h.package for h in held]),
     ]
-    requirements += [
-        limit.requirement for limit in held if limit.install or limit.package in traits.companions
-    ]
+    requirements += [limit.requirement for limit in held if limit.install or limit.package in traits.companions]
     requirements += stack.conda.wheels if stack.conda else ()
     constraints = [limit.requirement for limit in held]
     if stack.toolkit:
@@ -49,7 +47,5 @@ def _why_not_newest_cudnn(wanted: Wanted, stack: Stack, matrix: Matrix) -> list[
         for wheel in matrix.cudnn_wheels(stack.cuda, wanted.platform.cpu)
         if version(wheel.version) > version(stack.cudnn) and within(wheel.version, stack.build.floating_cudnn)
     ]
-    dropped = [
-        gpu for gpu in wanted.gpus if later and not any(support(w.archs, gpu.capability) for w in later)
-    ]
+    dropped = [gpu for gpu in wanted.gpus if later and not any(support(w.archs, gpu.capability) for w in later)]
     return [f"later releases have no code for {gpu}" for gpu in dropped[:1]]

@@ -31,12 +31,8 @@ def parse_target(text: str) -> Target:
     kind, _, rest = text.partition(":")
     kind = "kubernetes" if kind == "k8s" else kind
     if kind not in KINDS:
-        raise BadInput(
-            f"--on {text!r} names no kind of target.", f"Use one of {', '.join(KINDS)}, or ssh://HOST."
-        )
-    pairs = [
-        re.fullmatch(r"([a-z][a-z-]*)=(.+)", part) for part in re.split(r",(?=[a-z][a-z-]*=)", rest) if part
-    ]
+        raise BadInput(f"--on {text!r} names no kind of target.", f"Use one of {', '.join(KINDS)}, or ssh://HOST.")
+    pairs = [re.fullmatch(r"([a-z][a-z-]*)=(.+)", part) for part in re.split(r",(?=[a-z][a-z-]*=)", rest) if part]
     settings, allowed = {pair[1]: pair[2] for pair in pairs if pair}, KINDS[kind]
     if (
         not all(pairs)
@@ -45,9 +41,7 @@ def parse_target(text: str) -> Target:
         or not settings.get("count", "1").isdigit()
     ):
         keys = ", ".join(allowed or ("sif", "and sbatch's options, such as partition and gres"))
-        raise BadInput(
-            f"--on {text!r} cannot be read.", f"Write {kind}:KEY=VALUE,KEY=VALUE with the keys {keys}."
-        )
+        raise BadInput(f"--on {text!r} cannot be read.", f"Write {kind}:KEY=VALUE,KEY=VALUE with the keys {keys}.")
     return Target(text, kind, settings)
 
 
@@ -70,18 +64,12 @@ def job_manifest(
     secret: str,
 ) -> dict[str, Any]:
     terms = [
-        {
-            "matchExpressions": [
-                {"key": key, "operator": "In", "values": values} for key, values in selector.items()
-            ]
-        }
+        {"matchExpressions": [{"key": key, "operator": "In", "values": values} for key, values in selector.items()]}
     ]
     container = {
         "name": "smoke",
         "image": image,
-        "args": [
-            word.replace("$", "$$") for word in command
-        ],  # not `command`, which would skip the entry point
+        "args": [word.replace("$", "$$") for word in command],  # not `command`, which would skip the entry point
         "volumeMounts": [{"name": "shm", "mountPath": "/dev/shm"}],
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
         **({"resources": {"limits": {"nvidia.com/gpu": count}}} if count else {}),
@@ -95,9 +83,7 @@ def job_manifest(
         **(
             {
                 "affinity": {
-                    "nodeAffinity": {
-                        "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}
-                    }
+                    "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
                 }
             }
             if selector

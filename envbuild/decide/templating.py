@@ -29,9 +29,7 @@ def docker_paths(*paths: str) -> str:
     """The arguments of COPY. It has no way to quote these characters that every builder reads alike."""
     for path in paths:
         if re.search(r"""[$"'\\*?\[\]`]""", one_line(path)) or path.startswith("-"):
-            raise BadInput(
-                f"The path {path!r} holds a character that a Dockerfile cannot copy.", "Rename it."
-            )
+            raise BadInput(f"The path {path!r} holds a character that a Dockerfile cannot copy.", "Rename it.")
     plain = all(re.fullmatch(r"[\w./-]+", path, re.ASCII) for path in paths)
     return " ".join(paths) if plain else json.dumps(paths, ensure_ascii=False)
 

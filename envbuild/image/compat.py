@@ -32,15 +32,11 @@ def main() -> None:
     compat = json.loads(Path(__file__).with_suffix(".json").read_text())
     query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
     try:
-        listing = subprocess.check_output(query, timeout=60, stdin=subprocess.DEVNULL).decode(
-            errors="replace"
-        )
+        listing = subprocess.check_output(query, timeout=60, stdin=subprocess.DEVNULL).decode(errors="replace")
     except (OSError, subprocess.SubprocessError):
         listing = ""
     if serves(compat, listing):
-        os.environ["LD_LIBRARY_PATH"] = ":".join(
-            filter(None, [compat["folder"], os.environ.get("LD_LIBRARY_PATH")])
-        )
+        os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, [compat["folder"], os.environ.get("LD_LIBRARY_PATH")]))
     os.execvp(sys.argv[1], sys.argv[1:])
 
 

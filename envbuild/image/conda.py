@@ -25,9 +25,7 @@ def download(url: str, sha256: str, file: Path) -> None:
         time.sleep(attempt)
         digest = hashlib.sha256()
         try:
-            with urllib.request.urlopen(request, timeout=120, context=context) as response, file.open(
-                "wb"
-            ) as out:
+            with urllib.request.urlopen(request, timeout=120, context=context) as response, file.open("wb") as out:
                 for block in iter(lambda: response.read(1 << 20), b""):
                     digest.update(block)
                     out.write(block)

@@ -18,6 +18,7 @@ import py_compile
 import re
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from importlib.util import cache_from_source
 from pathlib import Path
@@ -34,9 +35,7 @@ def network() -> dict[str, str]:
     if "ca" in present:
         settings.update(dict.fromkeys(["SSL_CERT_FILE", "PIP_CERT", "GIT_SSL_CAINFO"], str(present["ca"])))
     if "index" in present:
-        settings.update(
-            dict.fromkeys(["UV_DEFAULT_INDEX", "PIP_INDEX_URL"], present["index"].read_text().strip())
-        )
+        settings.update(dict.fromkeys(["UV_DEFAULT_INDEX", "PIP_INDEX_URL"], present["index"].read_text().strip()))
     if "netrc" in present:
         settings["NETRC"] = str(present["netrc"])
     return settings
@@ -70,14 +69,32 @@ def python(planned: str) -> None:
 
 
 def uv(lock_file: str) -> None:
-    run(sys.executable, "-m", "venv", "/opt/installer")
+    """With the pip wheel that Python ships, which runs without being installed."""
+    shipped = [
+        *Path(sysconfig.get_paths()["stdlib"]).glob("ensurepip/_bundled/pip-*.whl"),
+        *Path("/usr/share/python-wheels").glob("pip-*.whl"),
+    ]
+    if not shipped:
+        sys.exit("The base image's Python has no ensurepip. On Debian and Ubuntu, it needs python3-venv.")
     options = [
         "--no-cache-dir",
+        "--no-compile",
         "--disable-pip-version-check",
         "--ignore-requires-python",
         "--only-binary=:all:",
     ]
-    run("/opt/installer/bin/pip", "install", *options, "--require-hashes", "-r", lock_file)
+    run(
+        sys.executable,
+        "-B",
+        f"{shipped[0]}/pip",
+        "install",
+        *options,
+        "--target",
+        "/opt/installer",
+        "--require-hashes",
+        "-r",
+        lock_file,
+    )
 
 
 def split(lock_file: str) -> None:
@@ -85,9 +102,7 @@ def split(lock_file: str) -> None:
     head, *parts = re.split(r"^# layer: (\w+).*$", Path(lock_file).read_text(encoding="utf-8"), flags=re.M)
     Path("/opt/layers").mkdir()
     for name, body in zip(parts[::2], parts[1::2]):
-        lines = [
-            line for line in (head + body).splitlines() if line.strip() and not line.strip().startswith("#")
-        ]
+        lines = [line for line in (head + body).splitlines() if line.strip() and not line.strip().startswith("#")]
         Path("/opt/layers", f"{name}.lock").write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
@@ -105,9 +120,8 @@ def compile_bytecode(root: Path) -> None:
 
     Bytecode depends on what its process compiled before, so each fixed batch gets a process of its own.
     """
-    sources = sorted(
-        str(path) for path in root.rglob("*.py") if not os.path.exists(cache_from_source(str(path)))
-    )
+    files = (str(path) for path in root.rglob("*.py") if "tests" not in path.parts)
+    sources = sorted(file for file in files if not os.path.exists(cache_from_source(file)))
     batches = [sources[start : start + BATCH] for start in range(0, len(sources), BATCH)]
     with multiprocessing.get_context("fork").Pool(maxtasksperchild=1) as pool:
         pool.map(_compile, batches, chunksize=1)
@@ -117,9 +131,7 @@ def _compile(sources: list[str]) -> None:
     sys.stderr = open(os.devnull, "w")  # noqa: SIM115  (old packages warn by the thousand)
     for source in sources:
         # Checked by content, since builders rewrite the times of files.
-        compileall.compile_file(
-            source, quiet=2, invalidation_mode=py_compile.PycInvalidationMode.CHECKED_HASH
-        )
+        compileall.compile_file(source, quiet=2, invalidation_mode=py_compile.PycInvalidationMode.CHECKED_HASH)
 
 
 if __name__ == "__main__":

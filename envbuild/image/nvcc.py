@@ -41,19 +41,14 @@ def only_for(capabilities: list[str], arguments: list[str]) -> list[str]:
     arch = import_module("envbuild.core.arch" if __package__ else "arch")
     joined = re.sub("(^|\0)(-gencode|--generate-code)\0", r"\1\2=", "\0".join(arguments)).split("\0")
     options = {
-        a: arch.parse_targets(" ".join(re.findall(r"(?:sm|compute)_\w+", a.partition(",code=")[2])))
-        for a in joined
+        a: arch.parse_targets(" ".join(re.findall(r"(?:sm|compute)_\w+", a.partition(",code=")[2]))) for a in joined
     }
     targets = [target for listed in options.values() for target in listed]
     kept = set()
     for gpu in map(arch.Capability.parse, capabilities):
         usable = [(not target.ptx, target.capability) for target in targets if target.runs_on(gpu)]
         kept |= {max(usable)[1]} if usable else set()
-    return [
-        a
-        for a in joined
-        if not (kept and options[a]) or any(target.capability in kept for target in options[a])
-    ]
+    return [a for a in joined if not (kept and options[a]) or any(target.capability in kept for target in options[a])]
 
 
 if __name__ == "__main__":

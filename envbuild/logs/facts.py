@@ -56,9 +56,7 @@ RULES = [
         r"supports CUDA capabilities((?: (?:sm|compute)_\d{2,3}[af]?){1,20})",
     ),
     Rule("torch", "youhave", rf"PyTorch \S{{1,30}} with CUDA \w{{1,8}} \(you have {_V}"),
-    Rule(
-        "torch", "torch", rf"(?:^[ \t]{{0,20}}PyTorch version:?|Name: torch Version:|installed torch==) ?{_V}"
-    ),
+    Rule("torch", "torch", rf"(?:^[ \t]{{0,20}}PyTorch version:?|Name: torch Version:|installed torch==) ?{_V}"),
     Rule("torch", "torch", rf"{_LISTED}torch(?:==|[ \t]{{1,80}}){_V}"),
     Rule("torch", "pytorch", rf"{_LISTED}pytorch[ \t]{{1,80}}{_V}", sure=False),
     Rule(
@@ -145,22 +143,17 @@ class FactFinder:
         for rank, rule in enumerate(RULES):
             better = rule.fact not in self.facts or rank < self.facts[rule.fact].rank
             match = (
-                better
-                and rule.letters in page.letters
-                and re.search(_spaced(rule.pattern), page.distinct, re.I | re.M)
+                better and rule.letters in page.letters and re.search(_spaced(rule.pattern), page.distinct, re.I | re.M)
             )
             if match:
-                self.facts[rule.fact] = Fact(
-                    rule.value or match[1], rule.sure, " ".join(match[0].split()), rank
-                )
+                self.facts[rule.fact] = Fact(rule.value or match[1], rule.sure, " ".join(match[0].split()), rank)
         if len(self._tried) < MAX_NAMES:
             self.printed |= self._find(_PRINTED_GPU, page, True)
             self.mentioned |= self._find(self._mention, page, False)
 
     def _find(self, pattern: str, page: Page, printed: bool) -> Iterator[tuple[Gpu, str]]:
         phrases = dict.fromkeys(
-            match[1] or match[2]
-            for match in islice(re.finditer(pattern, page.distinct, re.I | re.M | re.A), 2000)
+            match[1] or match[2] for match in islice(re.finditer(pattern, page.distinct, re.I | re.M | re.A), 2000)
         )
         for phrase in phrases:
             if (

@@ -29,9 +29,7 @@ class SymptomFinder:
         self._error = False
 
     def read(self, page: Page) -> None:
-        possible = {
-            s: [b for b in branches if b.letters in page.letters] for s, branches in self._open.items()
-        }
+        possible = {s: [b for b in branches if b.letters in page.letters] for s, branches in self._open.items()}
         if not any(possible.values()) and (
             self._error or not re.search("error|traceback|exception|fa[it]|abort", page.letters)
         ):
@@ -42,9 +40,7 @@ class SymptomFinder:
                 text = re.sub(branch.pattern, lambda match: " " * len(match[0]), text, flags=re.I)
         self._error = self._error or bool(_ERROR.search(text))
         for symptom, branches in possible.items():
-            if match := next(
-                filter(None, (re.search(branch.pattern, text, re.I) for branch in branches)), None
-            ):
+            if match := next(filter(None, (re.search(branch.pattern, text, re.I) for branch in branches)), None):
                 self._seen.append(Seen(symptom, redact(page.quote(*match.span()))))
                 del self._open[symptom]
 

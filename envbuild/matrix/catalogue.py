@@ -62,9 +62,7 @@ class Matrix:
     def cudnn_targets(self, cudnn: str, cuda: str, cpu: str) -> tuple[Target, ...] | None:
         """Measured if that wheel was read, documented otherwise, None if there is no such cuDNN."""
         measured = (wheel.archs for wheel in self.cudnn_wheels(cuda, cpu) if agree(wheel.version, cudnn))
-        ranges = (
-            row.archs for row in self._cudnn_ranges if within(cudnn, row.cudnn) and within(cuda, row.cuda)
-        )
+        ranges = (row.archs for row in self._cudnn_ranges if within(cudnn, row.cudnn) and within(cuda, row.cuda))
         return next(measured, None) or next(ranges, None)
 
     def cudnn_wheels(self, cuda: str, cpu: str) -> list[r.CudnnWheel]:
@@ -114,7 +112,4 @@ class Matrix:
 
     @cached_property
     def harmless(self) -> list[str]:
-        return [
-            value_of(PATTERN, pattern, where)
-            for where, pattern in self._layers.tables("harmless", "symptoms")
-        ]
+        return [value_of(PATTERN, pattern, where) for where, pattern in self._layers.tables("harmless", "symptoms")]

@@ -69,9 +69,7 @@ class Framework:
 
     def _documented_cudnn(self, build: Build) -> str:
         rows = self._built_with if build.cuda else []
-        return next(
-            (r.cudnn for r in rows if within(build.version, r.versions) and within(build.cuda, r.cuda)), ""
-        )
+        return next((r.cudnn for r in rows if within(build.version, r.versions) and within(build.cuda, r.cuda)), "")
 
 
 def _expand(where: str, table: Any) -> Iterator[Build]:

@@ -27,9 +27,7 @@ class Gpus:
         self._optional = frozenset(self._naming.loose + self._naming.strict)
         for (where, _), group in zip(layers.tables("models", "gpus"), self._groups, strict=True):
             if group.capability not in self.architectures:
-                raise BadInput(
-                    f"{where}: key `capability` has no row of its own.", "Add it under `capability`."
-                )
+                raise BadInput(f"{where}: key `capability` has no row of its own.", "Add it under `capability`.")
 
     @cached_property
     def models(self) -> list[Gpu]:
@@ -112,9 +110,7 @@ class Gpus:
         if refusal := self._not_covered(typed, typed.lower()):
             return refusal
         slugs = {gpu.slug.replace("-", ""): gpu.slug for gpu in self.models}
-        slugs |= {
-            "".join(w for w in slug.split("-") if w not in self._optional): slug for slug in slugs.values()
-        }
+        slugs |= {"".join(w for w in slug.split("-") if w not in self._optional): slug for slug in slugs.values()}
         close = dict.fromkeys(slugs[key] for key in difflib.get_close_matches("".join(words), slugs, 4))
         fix = "Give its compute capability as --gpu sm_XX; `nvidia-smi --query-gpu=compute_cap --format=csv` shows it."
         if close:

@@ -89,12 +89,8 @@ def _parse(path: Path, tables: tuple[str, ...]) -> dict[str, Any]:
     except FileNotFoundError:
         return {}
     except (OSError, ValueError) as error:
-        raise BadInput(
-            f"{path} cannot be read: {error}.", "Correct that matrix file, or remove it."
-        ) from None
+        raise BadInput(f"{path} cannot be read: {error}.", "Correct that matrix file, or remove it.") from None
     for key in document:
         if key not in tables:
-            raise BadInput(
-                f"{path}: key `{key}` is not one of {', '.join(tables)}.", "Correct that matrix file."
-            )
+            raise BadInput(f"{path}: key `{key}` is not one of {', '.join(tables)}.", "Correct that matrix file.")
     return document

@@ -86,9 +86,7 @@ def _memory(value: Any) -> Any:
 def _variables(value: Any) -> tuple[tuple[str, str], ...]:
     if not isinstance(value, dict):
         raise ValueError(f"expected a table of variables, found {value!r}")
-    return tuple(
-        (matching(r"[A-Za-z_]\w*", "a variable name")(k), template("majors")(v)) for k, v in value.items()
-    )
+    return tuple((matching(r"[A-Za-z_]\w*", "a variable name")(k), template("majors")(v)) for k, v in value.items())
 
 
 def _percentage(value: Any) -> int:
@@ -124,9 +122,7 @@ _KEYS: dict[str, Parser] = {
     **dict.fromkeys(("cuda_is_built_in", "refuses_older_cuda", "needs_ptxas"), flag),
     **dict.fromkeys(("unpin", "nvcc_at_run_time", "tagged"), flag),
     **dict.fromkeys(("packages", "rdma"), list_of(NAME)),
-    **dict.fromkeys(
-        ("vendors", "loose", "strict", "typical", "parts", "aliases", "unused_libraries"), list_of(text)
-    ),
+    **dict.fromkeys(("vendors", "loose", "strict", "typical", "parts", "aliases", "unused_libraries"), list_of(text)),
     **dict.fromkeys(("noise", "laptop", "cuda_libraries"), list_of(PATTERN)),
     **dict.fromkeys(("optional", "alternatives"), list_of(_nested(r.LibraryRule))),
     **dict.fromkeys(("wheels", "companions", "legacy_build", "cuda_build"), list_of(_requirement)),

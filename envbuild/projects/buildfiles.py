@@ -56,9 +56,7 @@ def declared(read: Callable[[str], str | None], where: str) -> Declared:
         version=str(project.get("version") or info["Version"] or call.get("version") or ""),
         requires=next((_strings(listed) for listed in stated if listed is not None), None),
         extras=project.get("optional-dependencies") or call.get("extras_require") or {},
-        python=str(
-            project.get("requires-python") or call.get("python_requires") or config.get("python_requires", "")
-        ),
+        python=str(project.get("requires-python") or call.get("python_requires") or config.get("python_requires", "")),
         build_requires=[*(system or []), *_strings(call.get("setup_requires") or [])],
         legacy=system is None,
         cuda=bool(re.search(r"\bCUDAExtension\b", script)),
@@ -80,9 +78,7 @@ def _setup_cfg(text: str) -> dict[str, str]:
         parser.read_string(text)
     except configparser.Error:
         return {}
-    pairs = [
-        pair for section in ("metadata", "options") if section in parser for pair in parser[section].items()
-    ]
+    pairs = [pair for section in ("metadata", "options") if section in parser for pair in parser[section].items()]
     return {key: value for key, value in pairs if not value.startswith(("file:", "attr:"))}
 
 
@@ -95,9 +91,7 @@ def _setup_call(script: str) -> dict[str, Any]:
     except (SyntaxError, ValueError, RecursionError):
         return {"install_requires": None}
     names = {ast.unparse(node.targets[0]): node.value for node in tree.body if isinstance(node, ast.Assign)}
-    calls = [
-        n for n in ast.walk(tree) if isinstance(n, ast.Call) and ast.unparse(n.func).split(".")[-1] == "setup"
-    ]
+    calls = [n for n in ast.walk(tree) if isinstance(n, ast.Call) and ast.unparse(n.func).split(".")[-1] == "setup"]
     return {
         k.arg or "install_requires": _literal(names.get(ast.unparse(k.value), k.value))
         for c in calls

@@ -24,9 +24,7 @@ def read_conda(project: Project, path: str, packages: Packages) -> None:
         elif isinstance(entry, str):
             _package(project, entry, origin, packages)
         else:
-            raise BadInput(
-                f"{origin}: a dependency is neither a package nor a `pip:` list.", "Check its indentation."
-            )
+            raise BadInput(f"{origin}: a dependency is neither a package nor a `pip:` list.", "Check its indentation.")
     for name in document.get("variables") or {}:
         project.leave_out(f"the variable {name}", origin, "set it under [env] in envbuild.toml")
 
@@ -42,9 +40,7 @@ def _load(text: str, origin: str) -> dict[str, Any]:
             "Check its indentation.",
         ) from None
     if not isinstance(document, dict) or not isinstance(document.get("dependencies"), list):
-        raise BadInput(
-            f"{origin} has no `dependencies` list.", "Give a file as `conda env export` writes it."
-        )
+        raise BadInput(f"{origin} has no `dependencies` list.", "Give a file as `conda env export` writes it.")
     return document
 
 
@@ -60,11 +56,7 @@ def _package(project: Project, entry: str, origin: str, packages: Packages) -> N
     if name == "python":
         project.python.append(re.sub(r"^==(\d+\.\d+).*", r"==\1.*", versions))
         return
-    hint = (
-        re.match(r"==(\d+\.\d+)", versions)
-        if name in ("cudatoolkit", "pytorch-cuda", "cuda-version")
-        else None
-    )
+    hint = re.match(r"==(\d+\.\d+)", versions) if name in ("cudatoolkit", "pytorch-cuda", "cuda-version") else None
     project.cuda_hint = hint[1] if hint else project.cuda_hint
     mend = packages.from_conda(name)
     if mend and mend.system:

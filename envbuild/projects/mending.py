@@ -43,13 +43,9 @@ def mend(project: Project, cpu: str, matrix: Matrix) -> Wishes:
             frameworks.setdefault(name_of(wish), []).append(wish)
     own_hosts = {urlsplit(matrix.framework(name).traits.index).hostname for name in matrix.framework_names}
     own = [
-        url
-        for url in project.indexes + project.pages
-        if urlsplit(url).hostname in own_hosts or "jax-releases" in url
+        url for url in project.indexes + project.pages if urlsplit(url).hostname in own_hosts or "jax-releases" in url
     ]
-    mender.notes += [
-        f"{redact(url)} is not searched: the plan says where the framework comes from." for url in own
-    ]
+    mender.notes += [f"{redact(url)} is not searched: the plan says where the framework comes from." for url in own]
     hint = re.search(r"/cu(\d+)(\d)\b", " ".join(own))
     return Wishes(
         [wish for wish in packages if name_of(wish) not in frameworks],
@@ -87,9 +83,7 @@ class _Mender:
             self.notes.append(f"{wish.origin}: {name} becomes {row.to}: {row.reason}.")
             requirement.name = name = row.to
             requirement.specifier = SpecifierSet() if row.unpin else requirement.specifier
-        if self.packages.is_pinned_by_framework(name) and any(
-            s.operator == "==" for s in requirement.specifier
-        ):
+        if self.packages.is_pinned_by_framework(name) and any(s.operator == "==" for s in requirement.specifier):
             self.left.append(wish)
             return None
         compiled = self.packages.compiled(name)
@@ -104,28 +98,20 @@ class _Mender:
     def _could_apply(self, requirement: Requirement) -> bool:
         """Whether its marker holds on Linux for some Python. The resolver settles the Python."""
         marker, system = requirement.marker, {**_LINUX, "platform_machine": self.cpu}
-        pythons = [
-            {"python_version": python, "python_full_version": f"{python}.9"} for python in self.matrix.pythons
-        ]
+        pythons = [{"python_version": python, "python_full_version": f"{python}.9"} for python in self.matrix.pythons]
         return not marker or any(marker.evaluate(system | python) for python in pythons)
 
     def _without_variant(self, requirement: Requirement, origin: str) -> None:
         wheel = re.search(r"/[\w.]+-([^-/]+)-[^/]+\.whl", unquote(requirement.url or ""))
         text = f"=={wheel[1]}" if wheel else str(requirement.specifier)
         if requirement.url and not wheel and requirement.name in self.matrix.framework_names:
-            raise BadInput(
-                f"{origin}: {requirement.name} from source is not in the matrix.", "Pin a release of it."
-            )
+            raise BadInput(f"{origin}: {requirement.name} from source is not in the matrix.", "Pin a release of it.")
         local = re.search(r"\+([\w.]+)", text)
         if local and re.fullmatch(r"cu\d+", local[1]):
             self.variant = local[1]
         elif local:
-            self.notes.append(
-                f"{origin}: +{local[1]} is dropped from {requirement.name}: the plan picks a CUDA build."
-            )
+            self.notes.append(f"{origin}: +{local[1]} is dropped from {requirement.name}: the plan picks a CUDA build.")
         requirement.specifier = SpecifierSet(re.sub(r"\+[\w.]+", "", text))
         requirement.url = None if wheel else requirement.url
         if requirement.name in self.matrix.framework_names:  # the plan picks the extra that brings CUDA
-            requirement.extras = {
-                extra for extra in requirement.extras if not re.search("cuda|cpu|gpu|tpu", extra)
-            }
+            requirement.extras = {extra for extra in requirement.extras if not re.search("cuda|cpu|gpu|tpu", extra)}

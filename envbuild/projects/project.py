@@ -69,9 +69,7 @@ class Project:
 
     def wish(self, text: str, origin: str, constraint: bool = False) -> None:
         if len(self.wishes) + len(self.constraints) >= MAX_REQUIREMENTS:
-            raise BadInput(
-                f"There are more than {MAX_REQUIREMENTS} requirements.", f"Check that {origin} is one."
-            )
+            raise BadInput(f"There are more than {MAX_REQUIREMENTS} requirements.", f"Check that {origin} is one.")
         (self.constraints if constraint else self.wishes).append(Wish(requirement(text, origin), origin))
 
     def urls(self) -> tuple[str, ...]:

@@ -33,8 +33,7 @@ class _File:
         self.poetry, self.uv = self.tool.get("poetry", {}), self.tool.get("uv", {})
         self.extras = _by_name(self.table.get("optional-dependencies", {}))
         poetry_groups = {
-            name: list(_from_poetry(g.get("dependencies", {})))
-            for name, g in self.poetry.get("group", {}).items()
+            name: list(_from_poetry(g.get("dependencies", {}))) for name, g in self.poetry.get("group", {}).items()
         }
         self.groups = _by_name(poetry_groups | toml.get("dependency-groups", {}))
         self.seen: set[tuple[str, str]] = set()
@@ -43,9 +42,7 @@ class _File:
         project, poetry = self.project, self.poetry.get("dependencies", {})
         if not (self.table or poetry or self.groups):
             read_local(project, posixpath.dirname(self.path) or ".", self.origin, True, [])
-        project.python += filter(
-            None, [self.table.get("requires-python"), _poetry_range(poetry.get("python", "*"))]
-        )
+        project.python += filter(None, [self.table.get("requires-python"), _poetry_range(poetry.get("python", "*"))])
         project.indexes += [
             row["url"] for row in [*self.uv.get("index", []), *self.poetry.get("source", [])] if "url" in row
         ]
@@ -89,11 +86,7 @@ class _File:
                 for extra in parsed.extras:
                     self._named("extra", extra)
             else:
-                located = (
-                    _located(name, sources[name])
-                    if name in sources and isinstance(sources[name], dict)
-                    else ""
-                )
+                located = _located(name, sources[name]) if name in sources and isinstance(sources[name], dict) else ""
                 read_line(self.project, located or entry, self.path, self.origin)
 
 

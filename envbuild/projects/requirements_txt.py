@@ -17,9 +17,7 @@ _URL = re.compile(r"(git\+\w+|https?)://")
 _WITHOUT_EFFECT = ("--require-hashes", "--prefer-binary", "--only-binary", "--use-feature", "--no-cache-dir")
 
 
-def read_requirements(
-    project: Project, path: str, constraint: bool = False, within: tuple[str, ...] = ()
-) -> None:
+def read_requirements(project: Project, path: str, constraint: bool = False, within: tuple[str, ...] = ()) -> None:
     if path in within or len(within) >= MAX_INCLUDE_DEPTH:
         how = "includes itself" if path in within else f"is included more than {MAX_INCLUDE_DEPTH} files deep"
         raise BadInput(
@@ -40,9 +38,7 @@ def read_line(
     within: tuple[str, ...] = (),
 ) -> None:
     if len(line) > MAX_LINE:
-        raise BadInput(
-            f"{origin} is longer than {MAX_LINE} characters.", "Check that this is a requirements file."
-        )
+        raise BadInput(f"{origin} is longer than {MAX_LINE} characters.", "Check that this is a requirements file.")
     line = _expand(project, line, origin)
     option = _OPTION.fullmatch(line)
     if not option:
@@ -70,9 +66,7 @@ def read_line(
 def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
     parts: list[str] = []
     for number, line in enumerate([*text.splitlines(), ""], 1):
-        line = re.sub(
-            r"(^|\s)#.*", "", line.replace("\xa0", " ").replace("\t", " ").replace("\ufeff", "")
-        ).rstrip()
+        line = re.sub(r"(^|\s)#.*", "", line.replace("\xa0", " ").replace("\t", " ").replace("\ufeff", "")).rstrip()
         parts.append(line.removesuffix("\\"))
         if not line.endswith("\\"):
             if joined := "".join(parts).strip():
@@ -100,9 +94,7 @@ def _option(project: Project, name: str, value: str, origin: str) -> None:
     value = value.strip().strip("'\"")
     if name in ("-i", "--index-url", "--extra-index-url", "-f", "--find-links"):
         if not re.fullmatch(r"https?://[^\s\"'`]+", value):
-            project.leave_out(
-                f"{name} {value}", origin, "an image build can reach only http and https addresses"
-            )
+            project.leave_out(f"{name} {value}", origin, "an image build can reach only http and https addresses")
         else:
             (project.pages if name in ("-f", "--find-links") else project.indexes).append(value)
     elif name == "--pre":
@@ -111,13 +103,9 @@ def _option(project: Project, name: str, value: str, origin: str) -> None:
         project.leave_out(f"{name} {value}".strip(), origin, "envbuild does not pass that option on")
 
 
-def _requirement(
-    project: Project, text: str, path: str, origin: str, constraint: bool, editable: bool = False
-) -> None:
+def _requirement(project: Project, text: str, path: str, origin: str, constraint: bool, editable: bool = False) -> None:
     if frozen := re.fullmatch(r"([\w.-]+)\s*@\s*file:///.*", text):
-        project.notes.append(
-            f"{origin}: {frozen[1]} is taken from the index: its file was on another machine."
-        )
+        project.notes.append(f"{origin}: {frozen[1]} is taken from the index: its file was on another machine.")
         project.wish(frozen[1], origin, constraint)
     elif _URL.match(text):
         project.wish(_named(text, origin), origin, constraint)
@@ -144,9 +132,7 @@ def _named(url: str, origin: str) -> str:
 
 def read_local(project: Project, folder: str, origin: str, editable: bool, extras: list[str]) -> None:
     if folder.endswith(".whl"):
-        raise BadInput(
-            f"{origin} names a wheel file, which a lock cannot hold.", "Put it on an index or at a URL."
-        )
+        raise BadInput(f"{origin} names a wheel file, which a lock cannot hold.", "Put it on an index or at a URL.")
 
     def read(name: str) -> str | None:
         return (
@@ -156,9 +142,7 @@ def read_local(project: Project, folder: str, origin: str, editable: bool, extra
         )
 
     if read("pyproject.toml") is None and read("setup.py") is None:
-        raise BadInput(
-            f"{origin}: {project.shown(folder)} has no pyproject.toml or setup.py.", "Correct the path."
-        )
+        raise BadInput(f"{origin}: {project.shown(folder)} has no pyproject.toml or setup.py.", "Correct the path.")
     package = declared(read, project.shown(folder))
     name = canonicalize_name(package.name or "project")
     if all(local.path != folder for local in project.locals):
@@ -177,9 +161,7 @@ def read_local(project: Project, folder: str, origin: str, editable: bool, extra
         project.wish(line, f"{project.shown(folder)} ({name})")
     if package.requires is None:
         found = read("requirements.txt") is not None
-        instead = (
-            "those in its requirements.txt are used" if found else "list them in a file and give it with -r"
-        )
+        instead = "those in its requirements.txt are used" if found else "list them in a file and give it with -r"
         project.notes.append(f"{origin}: {name} computes its dependencies when it is built, so {instead}.")
         file = posixpath.normpath(f"{folder}/requirements.txt")
         if found and not origin.startswith(f"{project.shown(file)}:"):

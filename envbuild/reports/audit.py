@@ -17,17 +17,12 @@ def audit_text(audit: Audit, list_gpus: bool) -> str:
         return ""
     rows = [["Package", *audit.packages[0]["support"], "Built for"]]
     for package in audit.packages:
-        largest = max(
-            package["files"], key=lambda file: (file["support"] == package["support"], file["containers"])
-        )
-        rows.append(
-            [package["name"], *(_WORDS[level] for level in package["support"].values()), largest["general"]]
-        )
+        largest = max(package["files"], key=lambda file: (file["support"] == package["support"], file["containers"]))
+        rows.append([package["name"], *(_WORDS[level] for level in package["support"].values()), largest["general"]])
     parts = [table(rows), *(f"Note: {note}" for note in audit.notes)]
     if list_gpus:
         served = [
-            [gpu["capability"], gpu["architecture"], _WORDS[gpu["support"]], gpu["examples"]]
-            for gpu in audit.serves
+            [gpu["capability"], gpu["architecture"], _WORDS[gpu["support"]], gpu["examples"]] for gpu in audit.serves
         ]
         parts.append(
             table([["Serves", "Architecture", "With", "Such as"], *served])

@@ -14,9 +14,7 @@ def grid_text(grids: list[Grid]) -> str:
     for grid in grids:
         names = [gpu.name.removeprefix("RTX ").removeprefix("GTX ") for gpu in grid.gpus]
         rows = [[release, *(cell.label for cell in cells)] for release, cells in grid.rows.items()]
-        tables.append(
-            table([[grid.framework, *names], ["", *(str(gpu.capability) for gpu in grid.gpus)], *rows])
-        )
+        tables.append(table([[grid.framework, *names], ["", *(str(gpu.capability) for gpu in grid.gpus)], *rows]))
     return "\n\n".join([*tables, LEGEND])
 
 

@@ -16,9 +16,7 @@ def labelled(rows: Iterable[tuple[str, object]]) -> str:
 
 def plan_text(plan: dict[str, Any], more: Iterable[tuple[str, object]] = (), driver_hint: str = "") -> str:
     source = "the default index" if plan["index"] == "default" else f"{plan['framework']}'s own index"
-    libraries = (
-        f"CUDA {plan['cuda']}" + f", cuDNN {plan['cudnn']}" * bool(plan["cudnn"]) if plan["cuda"] else "none"
-    )
+    libraries = f"CUDA {plan['cuda']}" + f", cuDNN {plan['cudnn']}" * bool(plan["cudnn"]) if plan["cuda"] else "none"
     gpus = ", ".join(f"{gpu['name']} (compute capability {gpu['capability']})" for gpu in plan["gpus"])
     return labelled(
         [

@@ -110,9 +110,7 @@ class Driver:
             self._library.cuCtxDestroy_v2(context)
         if list(output) != [3 * i + 1 for i in range(COUNT)]:
             message = f"A kernel that uses only the driver gave wrong numbers on GPU {index}."
-            raise DriverError(
-                Finding("driver-broken", FAIL, message, "Look for Xid errors in dmesg. " + _RELOAD)
-            )
+            raise DriverError(Finding("driver-broken", FAIL, message, "Look for Xid errors in dmesg. " + _RELOAD))
 
     def _gpu(self, index: int) -> dict[str, Any]:
         device, name, memory = (
@@ -142,9 +140,7 @@ class Driver:
 
 
 def _error(function: str, code: int) -> DriverError:
-    cause, severity, meaning, fix = ERRORS.get(
-        code, ("driver-broken", FAIL, "the driver does not work", _RELOAD)
-    )
+    cause, severity, meaning, fix = ERRORS.get(code, ("driver-broken", FAIL, "the driver does not work", _RELOAD))
     return DriverError(Finding(cause, severity, f"{function} gave error {code}: {meaning}.", fix))
 
 

@@ -59,7 +59,5 @@ def compare_gpus(found: list[dict[str, Any]], config: dict[str, Any]) -> list[Fi
             message += f" It has code for {spell_targets(archs)} only."
             findings.append(Finding(mismatch_cause(archs, capability), FAIL, message, fix))
         else:
-            findings.append(
-                Finding("other-gpu", WARN, message + " The results say nothing of the former.", fix)
-            )
+            findings.append(Finding("other-gpu", WARN, message + " The results say nothing of the former.", fix))
     return findings

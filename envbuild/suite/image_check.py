@@ -28,11 +28,7 @@ def _check(config: dict[str, Any]) -> list[Finding]:
         answer = worker.answer(request)
         if answer["status"] != "pass":
             message = f"{config['framework']} does not import and compute on the CPU: {answer['detail']}"
-            return [
-                Finding(
-                    "import-failed", FAIL, message, "The traceback above shows which package is at fault."
-                )
-            ]
+            return [Finding("import-failed", FAIL, message, "The traceback above shows which package is at fault.")]
     return [*_architectures(config), *_libraries(config), *_compiler(config)]
 
 
@@ -56,19 +52,13 @@ def _libraries(config: dict[str, Any]) -> Iterator[Finding]:
         try:
             ctypes.CDLL(soname)
         except OSError as error:
-            yield Finding(
-                "missing-library", FAIL, f"{soname} does not load: {error}", "Run `envbuild make` again."
-            )
+            yield Finding("missing-library", FAIL, f"{soname} does not load: {error}", "Run `envbuild make` again.")
 
 
 def _compiler(config: dict[str, Any]) -> Iterator[Finding]:
     if config["libdevice"] and not list(Path(os.environ.get("CUDA_DIR", "/"), "nvvm/libdevice").glob("*.bc")):
-        yield Finding(
-            "missing-library", FAIL, "XLA's libdevice is not under CUDA_DIR.", "Run `envbuild make` again."
-        )
+        yield Finding("missing-library", FAIL, "XLA's libdevice is not under CUDA_DIR.", "Run `envbuild make` again.")
     if config["ptxas"] and (
         not shutil.which("ptxas") or subprocess.call(["ptxas", "--version"], stdout=subprocess.DEVNULL)
     ):
-        yield Finding(
-            "missing-library", FAIL, "ptxas is not on PATH, or does not run.", "Run `envbuild make` again."
-        )
+        yield Finding("missing-library", FAIL, "ptxas is not on PATH, or does not run.", "Run `envbuild make` again.")

@@ -30,9 +30,7 @@ def main(expected: Path | None = None) -> int:
     config = json.loads(expected.read_text(encoding="utf-8")) if expected else {}
     if options.image_check:
         findings = check_image(config)
-        print(
-            "\n".join(f.text() for f in findings) or "The image is as planned. It has not been run on a GPU."
-        )
+        print("\n".join(f.text() for f in findings) or "The image is as planned. It has not been run on a GPU.")
         return EXIT_CODES[verdict(findings)]
     config.update(device=options.device, timeout=options.timeout, only=options.only)
     config["checks"] = {path.name: path.read_text(encoding="utf-8") for path in options.check}
@@ -44,9 +42,7 @@ def main(expected: Path | None = None) -> int:
         else:
             print(views.row(step), file=sys.stderr, flush=True)
 
-    signal.signal(
-        signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM)
-    )  # so that the worker is stopped too
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that the worker is stopped too
     with tempfile.TemporaryDirectory(prefix="smoke-") as scratch:
         report = {**Run(config, Path(scratch), show).report(), "lock": config.get("lock")}
     if options.junit:
@@ -61,23 +57,15 @@ def main(expected: Path | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="smoke", description="Run kernels on the GPU and compare them with the CPU."
-    )
+    parser = argparse.ArgumentParser(prog="smoke", description="Run kernels on the GPU and compare them with the CPU.")
     parser.add_argument("--device", choices=["gpu", "cpu"], default="gpu", help="cpu validates no GPU")
     parser.add_argument("--only", action="append", metavar="PATTERN", help="run only these kernels")
-    parser.add_argument(
-        "--check", action="append", type=Path, default=[], metavar="FILE", help="a script of your own"
-    )
+    parser.add_argument("--check", action="append", type=Path, default=[], metavar="FILE", help="a script of your own")
     parser.add_argument("--timeout", type=float, default=DEFAULT_TIMEOUT, help="seconds for each kernel")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument("--junit", type=Path, metavar="FILE", help="also write JUnit XML")
-    parser.add_argument(
-        "--image-check", action="store_true", help="check what needs no GPU; the build ends with this"
-    )
-    parser.add_argument(
-        "--events", help=argparse.SUPPRESS
-    )  # envbuild passes its options here and reads JSON lines
+    parser.add_argument("--image-check", action="store_true", help="check what needs no GPU; the build ends with this")
+    parser.add_argument("--events", help=argparse.SUPPRESS)  # envbuild passes its options here and reads JSON lines
     return parser
 
 

@@ -46,9 +46,7 @@ class Run:
             self.findings.append(Finding("nothing-ran", UNKNOWN, "No framework kernel was run.", fix))
         if not self.on_gpu:
             message = "The kernels ran on the CPU only. No GPU was validated."
-            self.findings.append(
-                Finding("no-gpu-validated", WARN, message, "Run without --device cpu on the GPU.")
-            )
+            self.findings.append(Finding("no-gpu-validated", WARN, message, "Run without --device cpu on the GPU."))
         validated = self.on_gpu and not self.findings
         return as_json(
             self.findings,
@@ -103,11 +101,7 @@ class Run:
     def _kernel(self, name: str, seconds: float, gpu: dict[str, Any] | None) -> None:
         def run() -> dict[str, Any]:
             restarted = self._start(gpu) if self._process is None else {"status": "pass"}
-            answer = (
-                self._worker().ask(seconds, do="run", name=name)
-                if restarted["status"] == "pass"
-                else restarted
-            )
+            answer = self._worker().ask(seconds, do="run", name=name) if restarted["status"] == "pass" else restarted
             return {"detail": self._transport(), **answer} if name == "all-reduce" and gpu else answer
 
         self._step("kernel", name, gpu, run)

@@ -18,9 +18,7 @@ def row(step: dict[str, Any]) -> str:
 
 def summary(report: dict[str, Any]) -> str:
     lines = [f"{key:<10} {value}" for key, value in _properties(report)]
-    counts = [
-        f"{sum(step['status'] == status for step in report['steps'])} {word}" for status, word in _STATUSES
-    ]
+    counts = [f"{sum(step['status'] == status for step in report['steps'])} {word}" for status, word in _STATUSES]
     outcome = "The GPU is validated." if report["gpu_validated"] else "No GPU was validated."
     return "\n".join([*lines, f"{', '.join(counts)}. {outcome}"])
 
@@ -47,17 +45,13 @@ def junit(reports: list[dict[str, Any]]) -> str:
             )
             if step["status"] != "pass":
                 tag = "skipped" if step["status"] == "skip" else "failure"
-                ElementTree.SubElement(case, tag, message=_xml(step["detail"])).text = _xml(
-                    step.get("log", "")
-                )
+                ElementTree.SubElement(case, tag, message=_xml(step["detail"])).text = _xml(step.get("log", ""))
         # A run that could not start has no failed step, and must not show as green.
         case = ElementTree.SubElement(suite, "testcase", classname="run", name="verdict")
         if report["verdict"] in ("fail", "unknown"):
             first = findings_of(report)[0]
             tag = "failure" if report["verdict"] == "fail" else "error"
-            ElementTree.SubElement(case, tag, message=_xml(first.message), type=first.cause).text = _xml(
-                first.fix
-            )
+            ElementTree.SubElement(case, tag, message=_xml(first.message), type=first.cause).text = _xml(first.fix)
         for key, path in (
             ("tests", "testcase"),
             ("failures", "*/failure"),
@@ -75,12 +69,9 @@ def _properties(report: dict[str, Any]) -> list[tuple[str, str]]:
     driver = report["driver"]
     pairs = [(key, report.get(key)) for key in ("target", "image", "lock")]
     pairs += [
-        ("gpu", f"{gpu['name']}, capability {gpu['capability']}, {gpu['memory_mib']} MiB")
-        for gpu in report["gpus"]
+        ("gpu", f"{gpu['name']}, capability {gpu['capability']}, {gpu['memory_mib']} MiB") for gpu in report["gpus"]
     ]
-    pairs += [
-        ("driver", driver and f"{driver['version'] or 'version unknown'}, for CUDA up to {driver['cuda']}")
-    ]
+    pairs += [("driver", driver and f"{driver['version'] or 'version unknown'}, for CUDA up to {driver['cuda']}")]
     pairs += [("framework", f"{name} {version}") for name, version in report["frameworks"].items()]
     return [(key, value) for key, value in pairs if value]
 

@@ -42,9 +42,7 @@ def requirements(archive: zipfile.ZipFile, platform: Platform, extra: str = "") 
         return not requirement.marker or requirement.marker.evaluate({**markers, "extra": chosen})
 
     listed = [Requirement(line) for line in metadata.get_all("Requires-Dist", [])]
-    return {
-        canonicalize_name(r.name): r for r in listed if applies(r, extra) and not (extra and applies(r, ""))
-    }
+    return {canonicalize_name(r.name): r for r in listed if applies(r, extra) and not (extra and applies(r, ""))}
 
 
 def named(listed: dict[str, Requirement], stem: str) -> Requirement | None:

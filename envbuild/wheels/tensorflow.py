@@ -42,9 +42,7 @@ def read(release: Release, shelf: Shelf, nvidia: ToolkitWheels) -> list[Build]:
 
 
 def _cuda(info: str, header: str) -> str:
-    stated = re.search(r"'cuda_version'\W+([\d._]+)", info) or re.search(
-        r'TF_CUDA_VERSION "([\d._]+)"', header
-    )
+    stated = re.search(r"'cuda_version'\W+([\d._]+)", info) or re.search(r'TF_CUDA_VERSION "([\d._]+)"', header)
     if not stated:
         raise Unreadable("neither build_info.py nor cuda_config.h names a CUDA")
     dll_style = re.fullmatch(r"64_(\d+)(\d)", stated[1])

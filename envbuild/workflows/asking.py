@@ -49,16 +49,12 @@ class Asker:
     def resolve(self, question: Question) -> Pins:
         while True:
             described = {name for name, _ in self._metadata} | self._linked
-            unread = [
-                row.name for row in self.matrix.packages.compiled_rows if re.fullmatch(r"[\w-]+", row.name)
-            ]
+            unread = [row.name for row in self.matrix.packages.compiled_rows if re.fullmatch(r"[\w-]+", row.name)]
             stand_ins: list[dict[str, object]] = [
                 {"name": n, "requires-dist": ["torch"]} for n in unread if n not in self._linked
             ]
             try:
-                pins = self.resolver.resolve(
-                    question._replace(metadata=(*self._metadata.values(), *stand_ins))
-                )
+                pins = self.resolver.resolve(question._replace(metadata=(*self._metadata.values(), *stand_ins)))
             except NoSolution as error:
                 if (
                     error.unbuildable
@@ -68,9 +64,7 @@ class Asker:
                     continue
                 raise
             new = [
-                pins[n]
-                for n in unread
-                if n in pins and not pins[n].url and (n, pins[n].version) not in self._metadata
+                pins[n] for n in unread if n in pins and not pins[n].url and (n, pins[n].version) not in self._metadata
             ]
             if not [pin for pin in new if self._read(pin.name, pin.version)]:
                 return pins
@@ -85,9 +79,7 @@ class Asker:
             for link in index.page(page):
                 wheel, name = parse_wheel(link), canonicalize_name(re.split(r"-(?=\d)", link.filename)[0])
                 pin = hashed.get(name)
-                if not pin or not re.search(
-                    rf"-{re.escape(pin.version)}(-|\.tar\.gz$|\.zip$)", link.filename
-                ):
+                if not pin or not re.search(rf"-{re.escape(pin.version)}(-|\.tar\.gz$|\.zip$)", link.filename):
                     continue
                 usable = (
                     wheel
@@ -104,11 +96,7 @@ class Asker:
     def _read(self, name: str, release: str, only_cuda: bool = False) -> bool:
         for link in self.index.links(name):
             number = re.fullmatch(r".+-(\d[^-]*)\.(tar\.gz|zip)", link.filename)
-            if (
-                number
-                and number[1] == release
-                and ((package := self.declared(link.url)).cuda or not only_cuda)
-            ):
+            if number and number[1] == release and ((package := self.declared(link.url)).cuda or not only_cuda):
                 self._describe(name, release, package)
                 return True
         return False

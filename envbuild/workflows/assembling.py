@@ -47,10 +47,7 @@ def assemble(
 ) -> tuple[Environment, PinnedBase]:
     plan, matrix, request = locked.plan, asker.matrix, locked.plan.wanted.request
     built = tuple(local for local in project.locals if local.cuda or not local.editable)
-    many = (
-        bool(wishes.packages or request.as_of or locked.others)
-        or not plan.stack.framework.traits.cuda_is_built_in
-    )
+    many = bool(wishes.packages or request.as_of or locked.others) or not plan.stack.framework.traits.cuda_is_built_in
     sources = plan_sources(locked, built, kept, many, asker)
     base = pin(base_image(plan, sources.gcc, matrix))
     packages = {
@@ -94,9 +91,7 @@ def base_image(plan: Plan, gcc: str, matrix: Matrix) -> str:
     )
 
 
-def _system(
-    locked: Locked, sources: Sources, project: Project, matrix: Matrix
-) -> tuple[tuple[str, ...], list[str]]:
+def _system(locked: Locked, sources: Sources, project: Project, matrix: Matrix) -> tuple[tuple[str, ...], list[str]]:
     request = locked.plan.wanted.request
     for name in request.system:
         if not re.fullmatch(r"[a-z0-9][a-z0-9+.-]*[a-z0-9+](=[\w.+:~-]+)?", name, re.ASCII):
@@ -104,11 +99,7 @@ def _system(
                 f"`system` holds {name!r}, which is not a Debian package name.",
                 "List one package in each string.",
             )
-    unasked = {
-        name: needs
-        for name, pin in locked.pins.items()
-        if (needs := matrix.packages.system(name, pin.version))
-    }
+    unasked = {name: needs for name, pin in locked.pins.items() if (needs := matrix.packages.system(name, pin.version))}
     packages = {
         *request.system,
         *project.system,
@@ -116,9 +107,7 @@ def _system(
     }
     packages |= {package for need in locked.plan.needs for package in need.packages}
     packages |= {*matrix.packages.rules.rdma * request.rdma, *["gcc", "g++"] * sources.nvcc_stays}
-    return tuple(sorted(packages)), [
-        f"Added for {name}: {', '.join(needs)}." for name, needs in unasked.items()
-    ]
+    return tuple(sorted(packages)), [f"Added for {name}: {', '.join(needs)}." for name, needs in unasked.items()]
 
 
 def _overridden(wishes: Wishes, pins: Pins) -> list[str]:
@@ -127,9 +116,7 @@ def _overridden(wishes: Wishes, pins: Pins) -> list[str]:
         pin = pins.get(name_of(wish))
         if not pin or not wish.requirement.specifier.contains(pin.version):
             instead = f"the framework needs {pin.version}" if pin else "this stack does not use it"
-            notes.append(
-                f"{wish.origin}: {wish.requirement.name}{wish.requirement.specifier} is set aside: {instead}."
-            )
+            notes.append(f"{wish.origin}: {wish.requirement.name}{wish.requirement.specifier} is set aside: {instead}.")
     return notes
 
 

@@ -24,9 +24,7 @@ def audit_target(target: str, gpus: tuple[Gpu, ...], driver: str, matrix: Matrix
     if os.path.isfile(path / LOCK):
         lock = require_lock(path)
         if not lock.image:
-            raise BadInput(
-                f"{target} holds several environments.", f"Name one: {', '.join(lock.environments)}."
-            )
+            raise BadInput(f"{target} holds several environments.", f"Name one: {', '.join(lock.environments)}.")
         gpus = gpus or tuple(matrix.gpus.find(gpu["name"]) for gpu in lock.plan["gpus"])
         return audit_image(lock.image, gpus, driver, matrix, find_engine(engine))
     if os.path.isdir(path):
@@ -43,9 +41,7 @@ def audit_target(target: str, gpus: tuple[Gpu, ...], driver: str, matrix: Matrix
     if os.path.lexists(path):
         return audit(_read_file(path), gpus, driver, None, matrix)
     if re.search(r"^[./~]|\.(so[\d.]*|whl)$", target):
-        raise BadInput(
-            f"{target} does not exist.", "Give a library, a wheel, a folder or the name of a local image."
-        )
+        raise BadInput(f"{target} does not exist.", "Give a library, a wheel, a folder or the name of a local image.")
     Reference.parse(target.replace("sha256:", "", 1) if target.startswith("sha256:") else target)
     return audit_image(target, gpus, driver, matrix, find_engine(engine))
 
@@ -70,9 +66,7 @@ def audit_image(image: str, gpus: tuple[Gpu, ...], driver: str, matrix: Matrix, 
 
 def _read_file(path: Path) -> Tree:
     if not os.path.isfile(path):
-        raise BadInput(
-            f"{path} is not a regular file, or is a link that leads nowhere.", "Give the file itself."
-        )
+        raise BadInput(f"{path} is not a regular file, or is a link that leads nowhere.", "Give the file itself.")
     if path.suffix == ".whl":
         return trees.read_wheel(path)
     tree = trees.read_file(path)

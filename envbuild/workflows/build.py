@@ -74,16 +74,10 @@ def build(folder: Path, lock: Lock, engine: Engine, matrix: Matrix, options: Opt
     if options.audit:
         options.progress("Auditing the image")
         gpus = tuple(matrix.gpus.find(gpu["name"]) for gpu in lock.plan["gpus"])
-        audited = audit_image(
-            lock.image, gpus, lock.plan.get("forward_compat") or lock.request.driver, matrix, engine
-        )
+        audited = audit_image(lock.image, gpus, lock.plan.get("forward_compat") or lock.request.driver, matrix, engine)
         findings += audited.findings
-    pushed = [
-        push(tag, engine, options) for tag in options.tags if options.push and verdict(findings) in (OK, WARN)
-    ]
-    return Built(
-        ranked(findings), lock.image, (engine.inspect(lock.image) or {}).get("Id", ""), audited, tuple(pushed)
-    )
+    pushed = [push(tag, engine, options) for tag in options.tags if options.push and verdict(findings) in (OK, WARN)]
+    return Built(ranked(findings), lock.image, (engine.inspect(lock.image) or {}).get("Id", ""), audited, tuple(pushed))
 
 
 def _settings(folder: Path, lock: Lock, matrix: Matrix) -> Settings:
@@ -104,9 +98,7 @@ def _build_error(tail: str) -> EnvbuildError:
     if checked := re.search(r"fail: (.*) \[([\w-]+)\]$", tail, re.M):
         return Failed(checked[2], checked[1], "Run `envbuild make` on the folder again.")
     lines = [
-        re.sub(r"^#\d+ [\d.]+ ", "", line)
-        for line in tail.splitlines()
-        if line.strip() and not line.startswith("---")
+        re.sub(r"^#\d+ [\d.]+ ", "", line) for line in tail.splitlines() if line.strip() and not line.startswith("---")
     ]
     quoted = "\n".join(list(dict.fromkeys(lines))[-12:])
     if re.search(r"Hash mismatch|has the hash|DO NOT MATCH THE HASHES", tail):
@@ -153,9 +145,7 @@ def _verify(job: BuildJob, engine: Engine, settings: Settings, options: Options)
     listed = "\n".join(f"/{name}" for name in differing[:50]) + f"\nand {len(differing) - 50} more" * (
         len(differing) > 50
     )
-    return [
-        Finding("not-reproducible", FAIL, f"{len(differing)} files differ between two cold builds:\n{listed}")
-    ]
+    return [Finding("not-reproducible", FAIL, f"{len(differing)} files differ between two cold builds:\n{listed}")]
 
 
 def contents(image: str, engine: Engine) -> dict[str, tuple[object, ...]]:
@@ -175,9 +165,7 @@ def contents(image: str, engine: Engine) -> dict[str, tuple[object, ...]]:
 def push(tag: str, engine: Engine, options: Options) -> str:
     with tempfile.TemporaryDirectory(prefix="envbuild-") as folder:
         file = Path(folder, "digest")
-        done = stream(
-            [*engine.command, "push", *["--digestfile", str(file)] * engine.podman, tag], options.progress
-        )
+        done = stream([*engine.command, "push", *["--digestfile", str(file)] * engine.podman, tag], options.progress)
         digest = re.findall(r"sha256:[0-9a-f]{64}", file.read_text() if file.exists() else done.tail)
     if done.status or not digest:
         raise Unknown(
@@ -198,9 +186,7 @@ def list_contents(folder: Path, lock: Lock, engine: Engine) -> str:
     ]
     existing = read_existing(folder, force=False)
     conda += (
-        existing.nvcc
-        if "CUDA_HOME=/opt/nvcc/home" in ((engine.inspect(lock.image) or {})["Config"]["Env"])
-        else []
+        existing.nvcc if "CUDA_HOME=/opt/nvcc/home" in ((engine.inspect(lock.image) or {})["Config"]["Env"]) else []
     )
     return (
         json.dumps(

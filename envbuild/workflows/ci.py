@@ -28,15 +28,11 @@ def write_pipeline(system: str, folder: Path, force: bool) -> str:
     if system == "gitlab":
         main = read_text(root / ".gitlab-ci.yml")
         name = (
-            ".gitlab-ci.yml"
-            if main is None or "envbuild make --ci gitlab" in main
-            else f".gitlab/envbuild-{slug}.yml"
+            ".gitlab-ci.yml" if main is None or "envbuild make --ci gitlab" in main else f".gitlab/envbuild-{slug}.yml"
         )
         remark = f"; add `include: [{name}]` to .gitlab-ci.yml" * (name != ".gitlab-ci.yml")
     if read_text(root / name) not in (None, text) and not force:
-        raise BadInput(
-            f"{root / name} exists and differs. It was left as it is.", "Overwrite it with --force."
-        )
+        raise BadInput(f"{root / name} exists and differs. It was left as it is.", "Overwrite it with --force.")
     write_files(root, {name: text})
     return f"{root / name}{remark}"
 

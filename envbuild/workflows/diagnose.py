@@ -100,9 +100,7 @@ def _gpus(finder: FactFinder, given: tuple[Gpu, ...], matrix: Matrix) -> tuple[t
     except EnvbuildError:
         named = finder.printed or dict.fromkeys(given, "") or finder.mentioned
         return tuple(named)[:4], next(iter(named.values()), "")
-    same = (
-        gpu for gpu in (*finder.printed, *given, *finder.mentioned) if gpu.capability == stated.capability
-    )
+    same = (gpu for gpu in (*finder.printed, *given, *finder.mentioned) if gpu.capability == stated.capability)
     return (next(same, stated),), capability.quote
 
 

@@ -40,9 +40,7 @@ def examine(python: str, engine: str, matrix: Matrix) -> tuple[list[Finding], di
         gpus, findings = _gpus(detected, matrix)
         site, (engine_facts, engine_findings) = asked_site.result(), asked_engine.result()
     driver = next((card.driver for card in detected.cards if is_driver(card.driver)), "")
-    findings += [
-        finding for gpu in gpus for finding in judge_gpu_driver(gpu, driver) if finding.severity == FAIL
-    ]
+    findings += [finding for gpu in gpus for finding in judge_gpu_driver(gpu, driver) if finding.severity == FAIL]
     frameworks = list(_frameworks(site, matrix))
     for installed in frameworks if gpus else ():
         findings += _judged(installed, site, gpus, driver, matrix)
@@ -58,8 +56,7 @@ def examine(python: str, engine: str, matrix: Matrix) -> tuple[list[Finding], di
         )
     facts = {
         "gpus": [
-            {**card._asdict(), "capability": card.capability or _capability(card, matrix)}
-            for card in detected.cards
+            {**card._asdict(), "capability": card.capability or _capability(card, matrix)} for card in detected.cards
         ],
         "driver": driver or None,
         "wsl": detected.wsl,
@@ -88,9 +85,7 @@ def _gpus(detected: host.Detected, matrix: Matrix) -> tuple[tuple[Gpu, ...], lis
     if any(card.mig for card in detected.cards):
         fix = "`nvidia-smi -L` lists the instances; name one in CUDA_VISIBLE_DEVICES."
         findings.append(
-            Finding(
-                "mig", WARN, "MIG is on: a process sees one instance, with part of the GPU's memory.", fix
-            )
+            Finding("mig", WARN, "MIG is on: a process sees one instance, with part of the GPU's memory.", fix)
         )
     if detected.cards and os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         findings.append(Finding("no-gpu-access", FAIL, "CUDA_VISIBLE_DEVICES hides every GPU.", "Unset it."))
@@ -106,12 +101,8 @@ def _gpus(detected: host.Detected, matrix: Matrix) -> tuple[tuple[Gpu, ...], lis
             )
         )
     elif not detected.cards:
-        fix = (
-            "Install NVIDIA's driver (under WSL2, on Windows only), or start this container with --gpus all."
-        )
-        findings.append(
-            Finding("no-gpu-access", UNKNOWN, "No GPU was found: nvidia-smi is not installed.", fix)
-        )
+        fix = "Install NVIDIA's driver (under WSL2, on Windows only), or start this container with --gpus all."
+        findings.append(Finding("no-gpu-access", UNKNOWN, "No GPU was found: nvidia-smi is not installed.", fix))
     return tuple(dict.fromkeys(gpus)), findings
 
 
@@ -150,9 +141,7 @@ def _engine(choice: str) -> tuple[dict[str, Any], list[Finding]]:
 
 def _frameworks(site: Site, matrix: Matrix) -> Iterator[dict[str, Any]]:
     def wheel(stem: str, suffix: str = r"(-cu\d+)?") -> str:
-        return next(
-            (number for name, (number, _) in site.packages.items() if re.fullmatch(stem + suffix, name)), ""
-        )
+        return next((number for name, (number, _) in site.packages.items() if re.fullmatch(stem + suffix, name)), "")
 
     for framework in map(matrix.framework, matrix.framework_names):
         name = framework.name
@@ -179,13 +168,9 @@ def _frameworks(site: Site, matrix: Matrix) -> Iterator[dict[str, Any]]:
         yield {key: value or None for key, value in facts.items()}
 
 
-def _judged(
-    installed: dict[str, Any], site: Site, gpus: tuple[Gpu, ...], driver: str, matrix: Matrix
-) -> list[Finding]:
+def _judged(installed: dict[str, Any], site: Site, gpus: tuple[Gpu, ...], driver: str, matrix: Matrix) -> list[Finding]:
     name, release = installed["framework"], installed["version"].partition("+")[0]
-    request = Request(
-        tuple(gpu.slug for gpu in gpus), name, driver, installed["cuda"] or "", installed["cudnn"] or ""
-    )
+    request = Request(tuple(gpu.slug for gpu in gpus), name, driver, installed["cuda"] or "", installed["cudnn"] or "")
     try:
         wanted = read_request(request, matrix, "windows" if sys.platform == "win32" else "linux")
         findings = _own_files(wanted, installed, site, matrix)
@@ -199,9 +184,7 @@ def _judged(
         wanted._replace(cuda="", cudnn=""), release, matrix
     )
     return (
-        [findings[0]._replace(fix=f"{findings[0].fix}\n{choice.text()}".strip()), *findings[1:]]
-        if choice
-        else findings
+        [findings[0]._replace(fix=f"{findings[0].fix}\n{choice.text()}".strip()), *findings[1:]] if choice else findings
     )
 
 
@@ -213,8 +196,7 @@ def _own_files(wanted: Wanted, installed: dict[str, Any], site: Site, matrix: Ma
         return None
     cudnn = (
         installed["cudnn"]
-        if installed["cudnn"]
-        and matrix.cudnn_targets(installed["cudnn"], installed["cuda"], wanted.platform.cpu)
+        if installed["cudnn"] and matrix.cudnn_targets(installed["cudnn"], installed["cuda"], wanted.platform.cpu)
         else ""
     )
     build = Build(installed["version"].partition("+")[0], wanted.platform, installed["cuda"], cudnn, archs)
@@ -228,25 +210,23 @@ def _absent_libraries(wanted: Wanted, installed: dict[str, Any]) -> list[Finding
         or any(name.startswith("libcudnn.so") for name in host.loadable_libraries())
     ):
         return []
-    message = f"{installed['framework']} is installed, and no cuDNN is: neither NVIDIA's wheel nor one on the loader's path."
+    message = (
+        f"{installed['framework']} is installed, and no cuDNN is: neither NVIDIA's wheel nor one on the loader's path."
+    )
     return [Finding("missing-library", FAIL, message, wanted.request.command("make"))]
 
 
 def _shadowed(site: Site, matrix: Matrix) -> Iterator[Finding]:
     ahead, own = host.library_path_files(), site.cuda_libraries() if os.environ.get("LD_LIBRARY_PATH") else {}
     clashes = [
-        name
-        for name in sorted(own)
-        if name in ahead and os.path.realpath(ahead[name]) != os.path.realpath(own[name])
+        name for name in sorted(own) if name in ahead and os.path.realpath(ahead[name]) != os.path.realpath(own[name])
     ]
     for folder in dict.fromkeys(os.path.dirname(ahead[name]) for name in clashes):
         names = [name for name in clashes if os.path.dirname(ahead[name]) == folder]
         cause = "cudnn-mismatch" if any("cudnn" in name for name in names) else "cuda-mismatch"
         message = f"LD_LIBRARY_PATH puts {folder} ahead of the framework's own {', '.join(names[:4])}."
         yield Finding(cause, WARN, message, f"Take {folder} off LD_LIBRARY_PATH.")
-    stub = next(
-        (ahead[name] for name in ("libcuda.so.1", "libcuda.so") if "/stubs/" in ahead.get(name, "")), ""
-    )
+    stub = next((ahead[name] for name in ("libcuda.so.1", "libcuda.so") if "/stubs/" in ahead.get(name, "")), "")
     if stub.endswith(".1"):
         yield Finding(
             "no-gpu-access",

@@ -35,11 +35,7 @@ def config_for(given: Request, folder: Path, force: bool) -> Config:
         return Config(given)
     whole = bool(given.gpu and (given.framework or given.requirements))
     request = config.request._replace(
-        **{
-            key: getattr(given, key)
-            for key in Request._fields
-            if (whole and key in OPTIONS) or getattr(given, key)
-        }
+        **{key: getattr(given, key) for key in Request._fields if (whole and key in OPTIONS) or getattr(given, key)}
     )
     return Config(request, {} if whole else config.matrix)
 
@@ -51,12 +47,8 @@ def environments(config: Config) -> dict[str, Request]:
     for framework, gpu in product(config.matrix.get("framework") or [request.framework], gpus):
         name = re.sub(r"[^a-z0-9]+", "-", " ".join([framework, *gpu]).lower()).strip("-")
         if not name or name in made:
-            raise BadInput(
-                f"[matrix] names the environment {name!r} twice, or gives it no GPU.", "Correct that table."
-            )
-        paths = {
-            key: tuple(f"../{path}" for path in getattr(request, key)) for key in ("requirements", "checks")
-        }
+            raise BadInput(f"[matrix] names the environment {name!r} twice, or gives it no GPU.", "Correct that table.")
+        paths = {key: tuple(f"../{path}" for path in getattr(request, key)) for key in ("requirements", "checks")}
         made[name] = request._replace(gpu=gpu, framework=framework, **paths)  # type: ignore[arg-type]
     return made
 
@@ -88,9 +80,7 @@ def find_drift(config: Config, folder: Path) -> list[Finding]:
     """It reads only this folder and the project's dependency files."""
     lock = read_lock(folder)
     if lock is None:
-        return [
-            Finding("drift", FAIL, f"{folder} has no {LOCK}.", "Run `envbuild make` and commit the result.")
-        ]
+        return [Finding("drift", FAIL, f"{folder} has no {LOCK}.", "Run `envbuild make` and commit the result.")]
     findings = drift(
         lock,
         config.request,
@@ -100,14 +90,10 @@ def find_drift(config: Config, folder: Path) -> list[Finding]:
     if set(wanted) != set(lock.environments):
         return [
             *findings,
-            Finding(
-                "drift", FAIL, "[matrix] names other environments than the lock.", "Run `envbuild make`."
-            ),
+            Finding("drift", FAIL, "[matrix] names other environments than the lock.", "Run `envbuild make`."),
         ]
     for name, request in wanted.items():
-        findings += [
-            f._replace(message=f"{name}: {f.message}") for f in find_drift(Config(request), folder / name)
-        ]
+        findings += [f._replace(message=f"{name}: {f.message}") for f in find_drift(Config(request), folder / name)]
     return findings
 
 
@@ -125,9 +111,7 @@ def result_of(made: dict[str, Made]) -> tuple[list[Finding], dict[str, Any]]:
         }
 
     findings = [
-        f._replace(message=f"{name}: " * bool(name) + f.message)
-        for name, one in made.items()
-        for f in one.findings
+        f._replace(message=f"{name}: " * bool(name) + f.message) for name, one in made.items() for f in one.findings
     ]
     several = {"plan": None, "environments": {name: fields(one) for name, one in made.items()}}
     return ranked(findings), fields(made[""]) if "" in made else several

@@ -24,9 +24,7 @@ class Locked(NamedTuple):
     others: tuple[Stack, ...] = ()
 
 
-def lock_stack(
-    plan: Plan, findings: list[Finding], project: Question, others: list[Wanted], asker: Asker
-) -> Locked:
+def lock_stack(plan: Plan, findings: list[Finding], project: Question, others: list[Wanted], asker: Asker) -> Locked:
     """`project` holds the project's own requirements and settings."""
     try:
         return _lock(plan, findings, project, others, asker)
@@ -35,9 +33,7 @@ def lock_stack(
         raise
 
 
-def _lock(
-    plan: Plan, findings: list[Finding], project: Question, others: list[Wanted], asker: Asker
-) -> Locked:
+def _lock(plan: Plan, findings: list[Finding], project: Question, others: list[Wanted], asker: Asker) -> Locked:
     matrix, stack = asker.matrix, plan.stack
     question = _question(plan, project, asker)
     if stack.build.index:
@@ -45,31 +41,19 @@ def _lock(
     choices = [partners(stack, other, plan.python, matrix) for other in others]
     for other, stacks in zip(others, choices, strict=True):
         if not stacks:
-            raise NoSolution(
-                f"No {other.label} runs on the CUDA {stack.cuda} and cuDNN {stack.cudnn} of {stack}."
-            )
+            raise NoSolution(f"No {other.label} runs on the CUDA {stack.cuda} and cuDNN {stack.cudnn} of {stack}.")
         versions = only(list(dict.fromkeys(s.build.version for s in stacks)), other.framework.releases)
-        question = _plus(
-            question, requirements=(f"{other.framework.name}[{stacks[0].build.extra}]{versions}",)
-        )
+        question = _plus(question, requirements=(f"{other.framework.name}[{stacks[0].build.extra}]{versions}",))
     pins = _resolve(question, plan, asker)
-    shared = tuple(
-        next(s for s in stacks if s.build.version == pins[s.framework.name].version) for stacks in choices
-    )
-    limits = [
-        limit for other, s in zip(others, shared, strict=True) for limit in limits_for(other, s.build.version)
-    ]
+    shared = tuple(next(s for s in stacks if s.build.version == pins[s.framework.name].version) for stacks in choices)
+    limits = [limit for other, s in zip(others, shared, strict=True) for limit in limits_for(other, s.build.version)]
     late_family = _family_pages(plan, pins, asker)
     if limits or set(late_family) - set(question.pages):
-        question = _plus(
-            question, constraints=tuple(limit.requirement for limit in limits), pages=late_family
-        )
+        question = _plus(question, constraints=tuple(limit.requirement for limit in limits), pages=late_family)
         pins = _resolve(question, plan, asker)
     _require_one_variant(plan, pins)
     pins = asker.with_page_hashes(question, pins) if question.pages else pins
-    if bare := [
-        pin.requirement for pin in pins.values() if not pin.hashes and not pin.url.startswith("git+")
-    ]:
+    if bare := [pin.requirement for pin in pins.values() if not pin.hashes and not pin.url.startswith("git+")]:
         raise Unknown(
             "index-unreachable",
             f"No hash could be had for {bare[0]}.",
@@ -116,9 +100,7 @@ def _plus(question: Question, **more: tuple[str, ...]) -> Question:
 def _family_pages(plan: Plan, pins: Pins, asker: Asker) -> tuple[str, ...]:
     index = supply(plan.wanted, plan.stack, asker.matrix).index
     return tuple(
-        dict.fromkeys(
-            f"{index}/{row.name}/" for row in plan.stack.framework.family if index and row.name in pins
-        )
+        dict.fromkeys(f"{index}/{row.name}/" for row in plan.stack.framework.family if index and row.name in pins)
     )
 
 
@@ -132,19 +114,12 @@ def _resolve(question: Question, plan: Plan, asker: Asker) -> Pins:
         raise
     except NoSolution as error:
         name = stack.framework.distribution(stack.build.version)
-        if (
-            f"no version of {stack.requirement}" in error.explanation
-            or f"{name} was not found" in error.explanation
-        ):
+        if f"no version of {stack.requirement}" in error.explanation or f"{name} was not found" in error.explanation:
             if stack.build.index:
                 raise _own_index_failed(plan, error.explanation) from None
             fix = "If it is a mirror that lags, pin a release that it has with --framework."
             raise Unknown("index-unreachable", f"The index does not have {stack.requirement}.", fix) from None
-        held = [
-            f"envbuild holds {h.requirement}: {h.reason}."
-            for h in plan.held
-            if h.package in error.explanation
-        ]
+        held = [f"envbuild holds {h.requirement}: {h.reason}." for h in plan.held if h.package in error.explanation]
         raise NoSolution("\n".join([error.explanation, *held])) from None
 
 

@@ -56,7 +56,5 @@ def _cards() -> tuple[host.Card, ...]:
     detected = host.detect()
     if not detected.cards:
         why = detected.problem or "nvidia-smi is not installed"
-        raise Unknown(
-            "no-gpu-access", f"--gpu auto found no GPU: {why}.", "Name the target, such as --gpu a100."
-        )
+        raise Unknown("no-gpu-access", f"--gpu auto found no GPU: {why}.", "Name the target, such as --gpu a100.")
     return detected.cards

@@ -92,16 +92,12 @@ def make(request: Request, folder: Path, matrix: Matrix, options: Options | None
         as_typed = tuple(
             os.path.relpath(from_folder(folder, path)) for path in request.requirements
         )  # for commands to paste
-        locked = _solve(
-            request._replace(driver=driver, requirements=as_typed), target, project, wishes, kept, asker
-        )
+        locked = _solve(request._replace(driver=driver, requirements=as_typed), target, project, wishes, kept, asker)
     if isinstance(locked, Outcome):
         return Made(locked.findings, None, locked.alternatives)
     if driver != request.driver:
         locked = locked._replace(
-            plan=locked.plan._replace(
-                notes=(*locked.plan.notes, f"Planned for this machine's driver, {driver}.")
-            )
+            plan=locked.plan._replace(notes=(*locked.plan.notes, f"Planned for this machine's driver, {driver}."))
         )
 
     def pin(image: str) -> PinnedBase:
@@ -127,9 +123,7 @@ def make(request: Request, folder: Path, matrix: Matrix, options: Options | None
     write_folder(folder, files, Config(request), lock, options.force)
     changes = moved(existing.pins, environment.pins) if existing.lock else []
     if existing.lock and existing.lock.base_digest not in ("", base.digest):
-        changes.append(
-            {"name": "the base image", "from": existing.lock.base_digest, "to": base.digest or base.image}
-        )
+        changes.append({"name": "the base image", "from": existing.lock.base_digest, "to": base.digest or base.image})
     return Made(ranked([*locked.findings, *base.findings]), plan, (), image, base.reference, tuple(changes))
 
 
@@ -167,9 +161,7 @@ def _kept(existing: Existing, request: Request, options: Options) -> Existing:
     lock = existing.lock
     same = all(getattr(request, key) == getattr(lock.request, key) for key in _STACK_KEYS)
     pins = {
-        name: pin
-        for name, pin in existing.pins.items()
-        if name not in names and request.as_of == lock.request.as_of
+        name: pin for name, pin in existing.pins.items() if name not in names and request.as_of == lock.request.as_of
     }
     return existing._replace(
         lock=lock if same and lock.plan.get("framework") not in names else lock._replace(plan={}), pins=pins
@@ -196,18 +188,14 @@ def _solve(
     before = kept.lock.plan if kept.lock else {}
     locked: Locked | Outcome | None = None
     if before:
-        locked = solver.again(
-            *(before.get(key, "") for key in ("framework", "version", "cuda", "cudnn", "python"))
-        )
+        locked = solver.again(*(before.get(key, "") for key in ("framework", "version", "cuda", "cudnn", "python")))
     if locked is None:
         # The old stack's packages must not stand in for what the project allows.
         packages = asker.matrix.packages
         loose = [
             pin
             for pin in kept.pins.values()
-            if not (
-                pin.url or "+" in pin.version or packages.is_framework(pin.name) or packages.is_cuda(pin.name)
-            )
+            if not (pin.url or "+" in pin.version or packages.is_framework(pin.name) or packages.is_cuda(pin.name))
         ]
         solver.project = question._replace(keep=tuple(pin.requirement for pin in loose))
         locked = solver.solve()
@@ -219,15 +207,8 @@ def _solve(
     )
 
 
-def _question(
-    request: Request, target: Wanted, project: Project, wishes: Wishes, kept: Pins, asker: Asker
-) -> Question:
-    lines = [
-        str(wish.requirement)
-        for group in wishes.frameworks.values()
-        for wish in group
-        if wish.requirement.extras
-    ]
+def _question(request: Request, target: Wanted, project: Project, wishes: Wishes, kept: Pins, asker: Asker) -> Question:
+    lines = [str(wish.requirement) for group in wishes.frameworks.values() for wish in group if wish.requirement.extras]
     for wish in wishes.packages:
         line, url, pin = str(wish.requirement), wish.requirement.url, kept.get(name_of(wish))
         if url and pin and pin.index == url:  # a branch stays at the commit that it was locked to
@@ -251,24 +232,17 @@ def _question(
 
 def _without_unknown_conda_names(wishes: Wishes, project: Project, asker: Asker) -> Wishes:
     absent = [
-        wish
-        for wish in wishes.packages
-        if name_of(wish) in project.from_conda and not asker.index.links(name_of(wish))
+        wish for wish in wishes.packages if name_of(wish) in project.from_conda and not asker.index.links(name_of(wish))
     ]
     wishes.notes.extend(
-        f"{wish.origin}: {name_of(wish)} is left out: the index has no package of that name."
-        for wish in absent
+        f"{wish.origin}: {name_of(wish)} is left out: the index has no package of that name." for wish in absent
     )
     return wishes._replace(packages=[wish for wish in wishes.packages if wish not in absent])
 
 
 def _measure_new_releases(every: list[Wanted], asker: Asker) -> bool:
     """A pinned release that the matrix lacks is read from its wheel, into the user's own matrix folder."""
-    lacking = [
-        w
-        for w in every
-        if w.versions and not any(within(release, w.versions) for release in w.framework.rows)
-    ]
+    lacking = [w for w in every if w.versions and not any(within(release, w.versions) for release in w.framework.rows)]
     if lacking:
         from envbuild.workflows.refresh import Refresh
 

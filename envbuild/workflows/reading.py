@@ -49,11 +49,7 @@ def read_project(request: Request, folder: Path, matrix: Matrix) -> Project:
         read_line(project, line, CONFIG, f"{CONFIG} (packages)")
     for name in (*request.extra, *request.group):
         if canonicalize_name(name) not in offered:
-            fix = (
-                f"The files have: {', '.join(sorted(offered))}."
-                if offered
-                else "Give a pyproject.toml with -r."
-            )
+            fix = f"The files have: {', '.join(sorted(offered))}." if offered else "Give a pyproject.toml with -r."
             raise BadInput(f"No dependency file has an extra or group called `{name}`.", fix)
     return project
 

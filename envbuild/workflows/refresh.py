@@ -72,9 +72,7 @@ class Refresh:
         self._run(TOOLKITS, list(self._toolkit_jobs()))
         self._run(CUDNN, list(self._cudnn_jobs()))
 
-    def _framework_jobs(
-        self, framework: Framework, versions: str, index: Index, folder: str
-    ) -> Iterator[Job]:
+    def _framework_jobs(self, framework: Framework, versions: str, index: Index, folder: str) -> Iterator[Job]:
         listed = [
             release
             for row in framework.distributions
@@ -82,9 +80,7 @@ class Refresh:
             if within(release.version, row.versions)
         ]
         if not listed and not folder:
-            raise Unknown(
-                "index-unreachable", f"The index has no {framework.name}.", "Check its address and login."
-            )
+            raise Unknown("index-unreachable", f"The index has no {framework.name}.", "Check its address and login.")
         for release in listed:
             if not (within(release.version, versions) and at_least(release.version, framework.traits.oldest)):
                 continue
@@ -116,16 +112,12 @@ class Refresh:
         known = {row.version for row in self.matrix.toolkit_releases}
         for release in {series(r.version): r for r in listed if not r.yanked}.values():
             if release.version not in known:
-                yield Job(
-                    f"CUDA {release.version}", partial(_one, nvidia.read_toolkit, release, self.index, wheels)
-                )
+                yield Job(f"CUDA {release.version}", partial(_one, nvidia.read_toolkit, release, self.index, wheels))
 
     def _cudnn_jobs(self) -> Iterator[Job]:
         known = {CUDNN.place(row): row for row in reversed(self.matrix.all_cudnn_wheels)}
         for cuda in (row.cuda for row in self.matrix.majors):
-            for release in releases(
-                w for w in self.index.wheels(f"{self.matrix.wheels.cudnn}-cu{cuda}") if w.glibc
-            ):
+            for release in releases(w for w in self.index.wheels(f"{self.matrix.wheels.cudnn}-cu{cuda}") if w.glibc):
                 row = known.get((cuda, release.platform.cpu, version(release.version)))
                 label = f"cuDNN {release.version} for CUDA {cuda} on {release.platform}"
                 if row is None and not release.yanked:
@@ -143,13 +135,9 @@ class Refresh:
                     rows.update({table.place(row): row for row in result.result()})
                 except (Unreadable, Unknown, ValueError) as error:
                     message = f"{job.label} could not be measured: {str(error).rstrip('.')}."
-                    self.findings.append(
-                        Finding("not-measured", UNKNOWN, message, "Refresh again to retry it.")
-                    )
+                    self.findings.append(Finding("not-measured", UNKNOWN, message, "Refresh again to retry it."))
                     continue
-                text = rows_as_toml(
-                    table.name, (rows[place] for place in sorted(rows)), "envbuild matrix refresh"
-                )
+                text = rows_as_toml(table.name, (rows[place] for place in sorted(rows)), "envbuild matrix refresh")
                 write_files(self.folder, {f"{table.file}.toml": text})
                 self.measured.append(job.label)
                 self.progress(f"measured {job.label}")

@@ -137,12 +137,8 @@ class _Run:
         said = "\n".join(line for line in done.tail.splitlines() if EVENT not in line).strip()[-600:]
         for symptom in self.matrix.symptoms:
             if symptom.cause.startswith(("no-gpu", "driver")) and re.search(symptom.pattern, said, re.I):
-                return Finding(
-                    symptom.cause, UNKNOWN, f"No GPU was tested. {symptom.meaning}\n{said}", symptom.advice
-                )
-        return Finding(
-            "smoke-unfinished", UNKNOWN, f"The suite gave no report, so no GPU was tested.\n{said}"
-        )
+                return Finding(symptom.cause, UNKNOWN, f"No GPU was tested. {symptom.meaning}\n{said}", symptom.advice)
+        return Finding("smoke-unfinished", UNKNOWN, f"The suite gave no report, so no GPU was tested.\n{said}")
 
     def _host(self) -> Finished:
         names = (
@@ -244,16 +240,12 @@ class _Run:
     def _selector(self, flags: list[str]) -> dict[str, list[str]]:
         settings = self.target.settings
         if "selector" in settings or "product" in settings:
-            key, _, value = settings.get("selector", f"{PRODUCT_LABEL}={settings.get('product')}").partition(
-                "="
-            )
+            key, _, value = settings.get("selector", f"{PRODUCT_LABEL}={settings.get('product')}").partition("=")
             return {key: [value]}
         gpus = self.lock.plan["gpus"] if self.lock else []
         labels = runners.node_labels(flags)
         for key in (PRODUCT_LABEL, "cloud.google.com/gke-accelerator", "karpenter.k8s.aws/instance-gpu-name"):
-            if products := matching_products(
-                [node.get(key, "") for node in labels], [gpu["name"] for gpu in gpus]
-            ):
+            if products := matching_products([node.get(key, "") for node in labels], [gpu["name"] for gpu in gpus]):
                 return {key: products}
         # No such node is up, or none may be listed. GPU Feature Discovery labels nodes with their capability too.
         parts = zip(("major", "minor"), gpus[0]["capability"].split("."), strict=True) if gpus else []

@@ -26,9 +26,7 @@ MAX_ATTEMPTS = 4
 
 
 class Solver:
-    def __init__(
-        self, request: Request, wishes: Wishes, project: Question, pythons: list[str], asker: Asker
-    ) -> None:
+    def __init__(self, request: Request, wishes: Wishes, project: Question, pythons: list[str], asker: Asker) -> None:
         self.request, self.wishes, self.project, self.pythons, self.asker = (
             request,
             wishes,
@@ -67,13 +65,9 @@ class Solver:
         if release not in first.framework.rows or (first.cuda and not cuda.startswith(first.cuda)):
             return None
         held = "" if first.framework.traits.cuda_is_built_in else cudnn
-        outcome = choose_release(
-            first, first._replace(cuda=cuda, cudnn=held, python=python), release, self.matrix
-        )
+        outcome = choose_release(first, first._replace(cuda=cuda, cudnn=held, python=python), release, self.matrix)
         try:
-            return outcome.plan and lock_stack(
-                outcome.plan, outcome.findings, self.project, others, self.asker
-            )
+            return outcome.plan and lock_stack(outcome.plan, outcome.findings, self.project, others, self.asker)
         except NoSolution:
             return None
 
@@ -83,24 +77,16 @@ class Solver:
             self.wishes.packages or self.wishes.constraints or self.wishes.frameworks or self.project.as_of
         ):
             outcome = choose(every[0], self.matrix)
-            return (
-                lock_stack(outcome.plan, outcome.findings, self.project, [], self.asker)
-                if outcome.plan
-                else outcome
-            )
+            return lock_stack(outcome.plan, outcome.findings, self.project, [], self.asker) if outcome.plan else outcome
         for wanted in every:
             matching_releases(wanted)
         found = self._survey(every)
         every = self.wanted(tuple(name for name in self.matrix.framework_names[::-1] if name in found.pins))
         if not every:
-            raise BadInput(
-                "Nothing in the project requires torch, TensorFlow or JAX.", "Name one with --framework."
-            )
+            raise BadInput("Nothing in the project requires torch, TensorFlow or JAX.", "Name one with --framework.")
         first, *others = every
         ceiling = version(found.pins[first.framework.name].version).public
-        hinted = (
-            [first._replace(cuda=self.wishes.cuda_hint)] if self.wishes.cuda_hint and not first.cuda else []
-        )
+        hinted = [first._replace(cuda=self.wishes.cuda_hint)] if self.wishes.cuda_hint and not first.cuda else []
         errors: list[NoSolution] = []
         for wanted in [
             *(h for h in hinted if first_running(h, {ceiling} & set(first.framework.rows), self.matrix)),
@@ -135,9 +121,7 @@ class Solver:
             }
             for w in every
         ]
-        pythons = [
-            python for python in self.pythons if all(python in some for some in offered)
-        ] or self.pythons
+        pythons = [python for python in self.pythons if all(python in some for some in offered)] or self.pythons
         platform = self._target().platform
         return survey(self._with(*(wanted.label for wanted in every)), direct, pythons, platform, self.asker)
 
@@ -156,19 +140,13 @@ class Solver:
             for row in self.matrix.framework(name).limits
             if not row.versions
         ]
-        held = [
-            row.requirement for row in limits if any(within(str(gpu.capability), row.gpus) for gpu in gpus)
-        ]
+        held = [row.requirement for row in limits if any(within(str(gpu.capability), row.gpus) for gpu in gpus)]
         return self.project._replace(
             requirements=(*self.project.requirements, *marked, *requirements),
             constraints=(*self.project.constraints, *held),
             # Their old source releases name no framework version, and would pass for any.
             only_binary=tuple(
-                {
-                    row.name
-                    for name in self.matrix.framework_names
-                    for row in self.matrix.framework(name).family
-                }
+                {row.name for name in self.matrix.framework_names for row in self.matrix.framework(name).family}
             ),
         )
 
@@ -182,18 +160,14 @@ class Solver:
         name, passed = first.framework.name, set()
         while True:
             releases = [
-                r
-                for r in matching_releases(first)
-                if version(r) <= version(ceiling) and series(r) not in passed
+                r for r in matching_releases(first) if version(r) <= version(ceiling) and series(r) not in passed
             ]
             releases = [release for release in releases if self._family_fits(first, release)]
             runs = {
                 python: self._running(first, others, releases, python)
                 for python in dict.fromkeys([found.python, *self.pythons])
             }
-            for python in sorted(
-                (p for p in runs if runs[p]), key=lambda p: releases.index(next(iter(runs[p])))
-            ):
+            for python in sorted((p for p in runs if runs[p]), key=lambda p: releases.index(next(iter(runs[p])))):
                 pins = found.pins
                 if python != found.python or ceiling not in runs[python]:
                     allowed = name + only(list(runs[python]), first.framework.releases)
@@ -214,9 +188,7 @@ class Solver:
             else:
                 return
 
-    def _running(
-        self, first: Wanted, others: list[Wanted], releases: list[str], python: str
-    ) -> dict[str, Stack]:
+    def _running(self, first: Wanted, others: list[Wanted], releases: list[str], python: str) -> dict[str, Stack]:
         running: dict[str, Stack] = {}
         for release in releases:
             for way in options(first._replace(python=python), release, self.matrix):
@@ -231,14 +203,9 @@ class Solver:
     def _family_fits(self, first: Wanted, release: str) -> bool:
         rows = {row.name: row.releases for row in first.framework.family if within(release, row.versions)}
         pinned = [
-            (name_of(w), s.version)
-            for w in self.wishes.packages
-            for s in w.requirement.specifier
-            if s.operator == "=="
+            (name_of(w), s.version) for w in self.wishes.packages for s in w.requirement.specifier if s.operator == "=="
         ]
-        return all(
-            within(number, rows[name]) for name, number in pinned if name in rows and "*" not in number
-        )
+        return all(within(number, rows[name]) for name, number in pinned if name in rows and "*" not in number)
 
     def _refusal(self, first: Wanted, others: list[Wanted], ceiling: str, found: Survey) -> Outcome:
         """Why the release that the project gets does not run, and what keeps it from the nearest one that does."""
@@ -263,11 +230,7 @@ class Solver:
             )
         offered = tuple(choice for choice in outcome.alternatives if choice.release == ceiling)
         reason = outcome.findings[0]
-        fix = [
-            reason.fix.partition(outcome.alternatives[0].why)[0].strip()
-            if outcome.alternatives
-            else reason.fix
-        ]
+        fix = [reason.fix.partition(outcome.alternatives[0].why)[0].strip() if outcome.alternatives else reason.fix]
         fix += [choice._replace(pip="").text() for choice in offered]
         nearest = next((choice.release for choice in outcome.alternatives if choice.release != ceiling), "")
         holder = self._holder(name, ceiling, nearest, found)
@@ -287,9 +250,7 @@ class Solver:
             if n in found.pins and not found.pins[n].url
         ]
         try:
-            self.asker.resolve(
-                self._with(*direct, f"{name}=={nearest or ceiling}")._replace(python=found.python)
-            )
+            self.asker.resolve(self._with(*direct, f"{name}=={nearest or ceiling}")._replace(python=found.python))
         except NoSolution as error:
             return f"The project's requirements hold {name} at {ceiling}. {error.explanation}"
         via = ", ".join(found.pins[name].via)

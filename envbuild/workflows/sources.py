@@ -26,14 +26,10 @@ def require_capable(names: Iterable[str], gpus: tuple[Gpu, ...], matrix: Matrix)
         for gpu in gpus:
             if row and not within(str(gpu.capability), row.gpus):
                 message = f"{name} needs compute capability {row.gpus}, so it cannot serve {gpu}."
-                raise Failed(
-                    "arch-too-old", message, f"Remove it from the requirements. {row.instead}".strip()
-                )
+                raise Failed("arch-too-old", message, f"Remove it from the requirements. {row.instead}".strip())
 
 
-def plan_sources(
-    locked: Locked, locals: tuple[Local, ...], kept: Existing, look_at_all: bool, asker: Asker
-) -> Sources:
+def plan_sources(locked: Locked, locals: tuple[Local, ...], kept: Existing, look_at_all: bool, asker: Asker) -> Sources:
     packages, pins = asker.matrix.packages, locked.pins
     require_capable(pins, locked.plan.wanted.gpus, asker.matrix)
     # Looking costs a second run of the resolver. A framework's own dependencies have no wheel only if they are one file.
@@ -43,20 +39,14 @@ def plan_sources(
         if look_at_all or (len(p.hashes) == 1 and not (packages.is_cuda(n) or packages.is_framework(n)))
     }
     urls = asker.source_archives(locked.question, doubtful) if doubtful else {}
-    urls |= {
-        name: pin.url
-        for name, pin in pins.items()
-        if pin.url and not pin.url.partition("#")[0].endswith(".whl")
-    }
+    urls |= {name: pin.url for name, pin in pins.items() if pin.url and not pin.url.partition("#")[0].endswith(".whl")}
     if not urls and not locals:
         return Sources()
     declared = {name: asker.declared(url) for name, url in urls.items()}
     compiled = frozenset(name for name in urls if declared[name].cuda or packages.compiled(name))
     sources = Sources(frozenset(urls) - compiled, compiled, locals)
     builds: list[Declared | Local] = [*declared.values(), *locals]
-    needs = [
-        line for one in builds for line in (*one.build_requires, *packages.rules.legacy_build * one.legacy)
-    ]
+    needs = [line for one in builds for line in (*one.build_requires, *packages.rules.legacy_build * one.legacy)]
     needs += packages.rules.cuda_build * sources.needs_nvcc
     sources = sources._replace(tools=_lock_tools(needs, locked, kept.tools, asker))
     return _with_nvcc(sources, locked, kept, asker.matrix) if sources.needs_nvcc else sources
@@ -66,9 +56,7 @@ def _lock_tools(needs: list[str], locked: Locked, kept: Pins, asker: Asker) -> P
     """Builds run on top of the framework, and against the image's own version of whatever they import."""
     layers = layer_names(locked.pins, locked.plan, locked.others, asker.matrix)
     fixed = {name for name, layer in layers.items() if layer != "project"} - {"setuptools"}
-    lines = [
-        requirement(line.replace("oldest-supported-numpy", "numpy"), "a build requirement") for line in needs
-    ]
+    lines = [requirement(line.replace("oldest-supported-numpy", "numpy"), "a build requirement") for line in needs]
     question = locked.question._replace(
         requirements=tuple(str(line) for line in lines if canonicalize_name(line.name) not in fixed),
         constraints=tuple(limit.requirement for limit in locked.plan.held),
@@ -91,17 +79,13 @@ def _with_nvcc(sources: Sources, locked: Locked, kept: Existing, matrix: Matrix)
     majors = ";".join(dict.fromkeys(f"{target.major}0" for target in targets))
     variables = {"TORCH_CUDA_ARCH_LIST": ";".join(map(str, targets)), "FORCE_CUDA": "1"}
     variables |= {name: value.format(majors=majors) for row in rows for name, value in row.env}
-    sources = sources._replace(
-        variables=tuple(variables.items()), nvcc_stays=any(row.nvcc_at_run_time for row in rows)
-    )
+    sources = sources._replace(variables=tuple(variables.items()), nvcc_stays=any(row.nvcc_at_run_time for row in rows))
     if at_least(stack.cuda, rules.nvcc_from):
         toolkit, same = matrix.toolkit(stack.cuda), kept.lock and kept.lock.plan.get("cuda") == stack.cuda
         nvcc = kept.nvcc if same and kept.nvcc else solve_nvcc(rules.nvcc, stack.cuda, wanted.platform.cpu)
         return sources._replace(nvcc=tuple(nvcc), gcc=toolkit.gcc if toolkit else "")
     if not wanted.request.base_image:
-        names = ", ".join(
-            sorted({*sources.compiled, *(local.name for local in sources.locals if local.cuda)})
-        )
+        names = ", ".join(sorted({*sources.compiled, *(local.name for local in sources.locals if local.cuda)}))
         raise Failed(
             "missing-library",
             f"{names} must be compiled with nvcc {stack.cuda}, and envbuild can fetch nvcc only from CUDA {rules.nvcc_from} on.",

@@ -17,9 +17,7 @@ class Survey(NamedTuple):
     pins: Pins
 
 
-def survey(
-    question: Question, direct: list[Wish], pythons: list[str], platform: Platform, asker: Asker
-) -> Survey:
+def survey(question: Question, direct: list[Wish], pythons: list[str], platform: Platform, asker: Asker) -> Survey:
     """The first Python on which no direct requirement is held back and nothing needs compiling, or the nearest to it."""
     if len(pythons) == 1:
         return Survey(pythons[0], asker.resolve(question._replace(python=pythons[0])))
@@ -28,9 +26,7 @@ def survey(
     with ThreadPoolExecutor(8) as pool:
         wheels = dict(zip(ranges, pool.map(index.wheels, ranges), strict=True))
     newest = {
-        python: {
-            name: newest_for(wheels[name], ranges[name], python, platform, question.as_of) for name in ranges
-        }
+        python: {name: newest_for(wheels[name], ranges[name], python, platform, question.as_of) for name in ranges}
         for python in pythons
     }
     lacking = {python: sum(compiled for _, compiled in newest[python].values()) for python in pythons}
@@ -51,13 +47,9 @@ def survey(
             for n, (release, _) in newest[python].items()
             if release and n in versions and version(versions[n]) < version(release)
         ]
-        sources = [
-            name for name in asker.source_archives(asked, pins) if not asker.matrix.packages.compiled(name)
-        ]
+        sources = [name for name in asker.source_archives(asked, pins) if not asker.matrix.packages.compiled(name)]
         # A source package counts only if another Python would get a wheel of it.
-        compiled = [
-            name for name in sources if any(wheel.version == versions[name] for wheel in index.wheels(name))
-        ]
+        compiled = [name for name in sources if any(wheel.version == versions[name] for wheel in index.wheels(name))]
         score = len({*held, *compiled}) * (not question.keep)
         if not best or score < best[0]:
             best = score, Survey(python, pins)

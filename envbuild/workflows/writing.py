@@ -33,9 +33,7 @@ def read_existing(folder: Path, force: bool) -> Existing:
     def text(*names: str) -> str:
         return "\n".join(read_text(folder / name) or "" for name in names if lock and name in lock.files)
 
-    pins = parse_pins(
-        text("requirements.lock", "locks/git.lock", "locks/compiled.lock", "locks/compiled-git.lock")
-    )
+    pins = parse_pins(text("requirements.lock", "locks/git.lock", "locks/compiled.lock", "locks/compiled-git.lock"))
     nvcc = tuple(line for line in text("locks/nvcc.conda.lock").splitlines() if "://" in line)
     return Existing(lock, pins, parse_pins(text("locks/build.lock")), nvcc)
 
@@ -52,9 +50,7 @@ def write_folder(folder: Path, files: Mapping[str, str], config: Config, lock: L
         ]
         written = read_text(folder / CONFIG)
         found = _config_or_none(written)
-        lost += [CONFIG] * (
-            written is not None and found != config and written != (found and format_config(found))
-        )
+        lost += [CONFIG] * (written is not None and found != config and written != (found and format_config(found)))
         if lost and not force:
             raise BadInput(
                 f"{', '.join(lost)} in {folder} {'was' if len(lost) == 1 else 'were'} written or edited by someone else. Nothing was changed.",

@@ -32,9 +32,7 @@ class BuildJob(NamedTuple):
 
 class Engine:
     def __init__(self, program: str, remote: str = "") -> None:
-        self.podman = (
-            "podman" in Path(program).name or "podman" in _quietly([program, "--version"]).stdout.lower()
-        )
+        self.podman = "podman" in Path(program).name or "podman" in _quietly([program, "--version"]).stdout.lower()
         flags = ("--url", "--connection") if self.podman else ("--host", "--context")
         self.command = [program, *([flags["://" not in remote], remote] if remote else [])]
         self.name = "Podman" if self.podman else "Docker"
@@ -84,17 +82,12 @@ class Engine:
         command += [word for tag in job.tags for word in ("--tag", tag)] + ["--no-cache"] * job.cold
         # By name alone, so that a login in a value is not on the command line.
         command += [
-            word
-            for name in (*job.arguments, *PROXIES)
-            if environment.get(name)
-            for word in ("--build-arg", name)
+            word for name in (*job.arguments, *PROXIES) if environment.get(name) for word in ("--build-arg", name)
         ]
         command += ["--network", network] if (network := job.network or self._usable_network()) else []
         if self.podman:
             command += ["--layers", "--timestamp", "0"]
-            command += ["--ignorefile", str(job.folder / "Dockerfile.dockerignore")] * (
-                job.context != job.folder
-            )
+            command += ["--ignorefile", str(job.folder / "Dockerfile.dockerignore")] * (job.context != job.folder)
         else:
             command += ["--progress", "plain", *["--load"] * self.has_buildx]
         with tempfile.TemporaryDirectory(prefix="envbuild-") as private:
@@ -103,10 +96,7 @@ class Engine:
                 Path(private, name).write_text(text, encoding="utf-8")
                 secrets[name] = str(Path(private, name)) if text else ""
             command += [
-                word
-                for name, path in secrets.items()
-                if path
-                for word in ("--secret", f"id={name},src={path}")
+                word for name, path in secrets.items() if path for word in ("--secret", f"id={name},src={path}")
             ]
             return stream([*command, str(job.context)], show, environment)
 
@@ -124,9 +114,10 @@ class Engine:
         devices = devices.removeprefix("cdi:")
         if not cdi:
             return ["--gpus", devices if devices == "all" else f'"device={devices}"']
-        return [
-            word for device in devices.split(",") for word in ("--device", f"nvidia.com/gpu={device}")
-        ] + ["--security-opt", "label=disable"]
+        return [word for device in devices.split(",") for word in ("--device", f"nvidia.com/gpu={device}")] + [
+            "--security-opt",
+            "label=disable",
+        ]
 
     @contextmanager
     def container(self) -> Iterator[str]:
@@ -141,19 +132,13 @@ class Engine:
         """Without running the image."""
         with self._created(image) as name, tempfile.TemporaryDirectory(prefix="envbuild-") as folder:
             copy = Path(folder, "file")
-            return (
-                ""
-                if self.ask("cp", f"{name}:{path}", str(copy)).returncode
-                else copy.read_text(errors="replace")
-            )
+            return "" if self.ask("cp", f"{name}:{path}", str(copy)).returncode else copy.read_text(errors="replace")
 
     @contextmanager
     def export(self, image: str) -> Iterator[IO[bytes]]:
         """The image's files as a tar stream, from a container that is never started."""
         with self._created(image) as name, tempfile.TemporaryFile() as errors:
-            with running(
-                [*self.command, "export", name], stdout=subprocess.PIPE, stderr=errors, bufsize=0
-            ) as process:
+            with running([*self.command, "export", name], stdout=subprocess.PIPE, stderr=errors, bufsize=0) as process:
                 assert process.stdout
                 yield process.stdout
                 while process.stdout.read(1 << 16):
@@ -188,9 +173,7 @@ def find_engine(choice: str = "", remote: str = "", to_build: bool = False) -> E
                 return engine
             fix = "Install Docker's buildx plugin, or use --engine podman."
             problems.append(
-                Unknown(
-                    "no-engine", "This Docker client cannot use BuildKit, which the Dockerfile needs.", fix
-                )
+                Unknown("no-engine", "This Docker client cannot use BuildKit, which the Dockerfile needs.", fix)
             )
         except Unknown as problem:
             problems.append(problem)

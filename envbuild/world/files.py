@@ -37,9 +37,7 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str | None:
         why = getattr(error, "strerror", error)
         raise BadInput(f"{path} cannot be read: {why}.", "Check the path and its permissions.") from None
     if len(data) > limit:
-        raise BadInput(
-            f"{path} is larger than the limit of {limit >> 20} MB.", "Check that it is the file you meant."
-        )
+        raise BadInput(f"{path} is larger than the limit of {limit >> 20} MB.", "Check that it is the file you meant.")
     try:
         text = data.decode(encoding_of(data))
     except UnicodeDecodeError:

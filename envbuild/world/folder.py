@@ -35,9 +35,7 @@ def read_lock(folder: Path) -> Lock | None:
 def require_lock(folder: Path) -> Lock:
     lock = read_lock(folder)
     if lock is None:
-        raise BadInput(
-            f"{folder} is not an environment folder: it has no {LOCK}.", "Write one with `envbuild make`."
-        )
+        raise BadInput(f"{folder} is not an environment folder: it has no {LOCK}.", "Write one with `envbuild make`.")
     return lock
 
 
@@ -80,11 +78,7 @@ def _move_in(folder: Path) -> None:
     committed = folder / COMMITTED
     for name in json.loads(read_text(committed / REMOVALS) or "[]"):
         (folder / name).unlink(missing_ok=True)
-    names = [
-        path.relative_to(committed)
-        for path in committed.rglob("*")
-        if path.is_file() and path.name != REMOVALS
-    ]
+    names = [path.relative_to(committed) for path in committed.rglob("*") if path.is_file() and path.name != REMOVALS]
     for name in sorted(names, key=lambda name: str(name) == LOCK):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (committed / name).replace(folder / name)

@@ -38,9 +38,7 @@ def detect() -> Detected:
             done = subprocess.run(query, capture_output=True, text=True, errors="replace", timeout=30)
         except (OSError, subprocess.TimeoutExpired):
             return Detected(problem="nvidia-smi did not answer", wsl=wsl)
-        rows = [
-            row for row in csv.reader(done.stdout.splitlines(), skipinitialspace=True) if len(row) == count
-        ]
+        rows = [row for row in csv.reader(done.stdout.splitlines(), skipinitialspace=True) if len(row) == count]
         if rows and not done.returncode:
             return Detected(tuple(_card(*row) for row in rows), wsl=wsl)
         if "valid field" not in done.stdout + done.stderr:
@@ -51,9 +49,7 @@ def detect() -> Detected:
 def _card(name: str, driver: str, memory: str, mig: str = "", capability: str = "") -> Card:
     """Any value may be N/A, with or without brackets."""
     known = capability if re.fullmatch(r"\d+\.\d", capability) else ""
-    return Card(
-        name.strip(), driver.strip(), int(memory) if memory.isdigit() else None, mig == "Enabled", known
-    )
+    return Card(name.strip(), driver.strip(), int(memory) if memory.isdigit() else None, mig == "Enabled", known)
 
 
 def loadable_libraries() -> dict[str, str]:

@@ -72,9 +72,7 @@ class Index:
 
     def _links(self, page: str) -> list[Link]:
         try:
-            response = self._session.get(
-                page, headers={"Accept": f"{_JSON}, text/html;q=0.5"}, timeout=http.TIMEOUT
-            )
+            response = self._session.get(page, headers={"Accept": f"{_JSON}, text/html;q=0.5"}, timeout=http.TIMEOUT)
             if response.status_code in (403, 404):  # an index on S3 answers 403 for what it lacks
                 return []
             response.raise_for_status()
@@ -118,9 +116,7 @@ class _Anchors(HTMLParser):
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         attributes = dict(attrs)
         if tag == "a" and (href := attributes.get("href")):
-            self.links.append(
-                Link("", href, "data-yanked" in attributes, attributes.get("data-requires-python") or "")
-            )
+            self.links.append(Link("", href, "data-yanked" in attributes, attributes.get("data-requires-python") or ""))
 
 
 class _RemoteFile(io.RawIOBase):

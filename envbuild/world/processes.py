@@ -28,9 +28,7 @@ class Deadline:
 
     def wait(self, seconds: float) -> None:
         if self._cancelled.wait(seconds) or time.monotonic() > self._end:
-            raise Unknown(
-                "timed-out", f"The run did not end within {self.seconds:g} s.", "Allow more with --wait."
-            )
+            raise Unknown("timed-out", f"The run did not end within {self.seconds:g} s.", "Allow more with --wait.")
 
 
 @contextmanager

@@ -53,9 +53,7 @@ class _Repository:
         body = self._get(f"manifests/{self.reference.tag or 'latest'}")
         manifest = json.loads(body)
         if "manifests" in manifest:
-            offered = {
-                _platform(entry.get("platform", {})): entry["digest"] for entry in manifest["manifests"]
-            }
+            offered = {_platform(entry.get("platform", {})): entry["digest"] for entry in manifest["manifests"]}
             self._require(platform, list(offered))
             manifest = json.loads(self._get(f"manifests/{offered[platform.oci]}"))
         config = json.loads(self._get(f"blobs/{manifest['config']['digest']}"))
@@ -78,9 +76,7 @@ class _Repository:
             429: "its rate limit is used up",
         }
         if response.status_code in hints:
-            raise Unavailable(
-                f"{self.reference.host}: HTTP {response.status_code}; {hints[response.status_code]}"
-            )
+            raise Unavailable(f"{self.reference.host}: HTTP {response.status_code}; {hints[response.status_code]}")
         response.raise_for_status()
         return response.content
 

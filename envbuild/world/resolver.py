@@ -67,31 +67,19 @@ class Resolver:
         self.settings = settings
 
     def default_index(self) -> str:
-        return (
-            self.settings.index
-            or self._compile({}, ["--emit-index-url"], ()).split("--index-url")[1].split()[0]
-        )
+        return self.settings.index or self._compile({}, ["--emit-index-url"], ()).split("--index-url")[1].split()[0]
 
     def resolve(self, question: Question) -> Pins:
-        output = self._ask(
-            question, ["--generate-hashes", "--emit-index-url", "--emit-index-annotation"], "locked.txt"
-        )
+        output = self._ask(question, ["--generate-hashes", "--emit-index-url", "--emit-index-annotation"], "locked.txt")
         default = redact(output.split("--index-url")[1].split()[0]).rstrip("/")
-        return {
-            n: pin._replace(index="") if pin.index == default else pin
-            for n, pin in parse_pins(output).items()
-        }
+        return {n: pin._replace(index="") if pin.index == default else pin for n, pin in parse_pins(output).items()}
 
     def source_archives(self, question: Question, pins: Pins) -> dict[str, str]:
         """The packages from an index that have no wheel for the image, with the address of their source."""
         exact = tuple(pin.requirement for pin in pins.values() if not pin.url)
-        output = self._ask(
-            question._replace(requirements=exact, constraints=(), keep=()), ["--no-deps"], "pylock.toml"
-        )
+        output = self._ask(question._replace(requirements=exact, constraints=(), keep=()), ["--no-deps"], "pylock.toml")
         packages = tomli.loads(output).get("packages", [])
-        return {
-            row["name"]: row["sdist"]["url"] for row in packages if "sdist" in row and not row.get("wheels")
-        }
+        return {row["name"]: row["sdist"]["url"] for row in packages if "sdist" in row and not row.get("wheels")}
 
     def _ask(self, question: Question, options: list[str], output: str) -> str:
         glibc = question.glibc.replace(".", "_")
@@ -151,8 +139,7 @@ class Resolver:
 
 def _error(output: str) -> EnvbuildError:
     lines = [
-        re.sub(r"^[\s\u00d7\u2500-\u25ff]*(error: |[Cc]aused by: |cause: )?", "", line)
-        for line in output.splitlines()
+        re.sub(r"^[\s\u00d7\u2500-\u25ff]*(error: |[Cc]aused by: |cause: )?", "", line) for line in output.splitlines()
     ]
     lines = [line for line in lines if line and not line.startswith(("warning:", "No solution found"))]
     explanation = "\n".join(lines if len(lines) <= 30 else [*lines[:15], "...", *lines[-15:]])

@@ -23,7 +23,5 @@ def load_matrix() -> Matrix:
     team = [Path(folder) for folder in os.environ.get("ENVBUILD_MATRIX", "").split(os.pathsep) if folder]
     for folder in team:
         if not folder.is_dir():
-            raise BadInput(
-                f"ENVBUILD_MATRIX names {folder}, which is not a folder.", "Correct it or unset it."
-            )
+            raise BadInput(f"ENVBUILD_MATRIX names {folder}, which is not a folder.", "Correct it or unset it.")
     return Matrix([shipped("matrices"), user_matrix(), *team])

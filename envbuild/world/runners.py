@@ -19,14 +19,10 @@ Show = Callable[[str], None]
 SHARED_MEMORY = "8g"
 
 
-def in_engine(
-    engine: Engine, image: str, gpus: str, command: list[str], show: Show, deadline: Deadline
-) -> Finished:
+def in_engine(engine: Engine, image: str, gpus: str, command: list[str], show: Show, deadline: Deadline) -> Finished:
     flags = ["--shm-size", SHARED_MEMORY, *(engine.gpu_flags(gpus) if gpus else [])]
     with engine.container() as name:
-        return stream(
-            [*engine.command, "run", "--name", name, *flags, image, *command], show, deadline=deadline
-        )
+        return stream([*engine.command, "run", "--name", name, *flags, image, *command], show, deadline=deadline)
 
 
 def make_sif(engine: Engine, image: str, sif: Path, show: Show, deadline: Deadline) -> None:
@@ -85,9 +81,9 @@ def in_kubernetes(manifest: str, name: str, options: list[str], show: Show, dead
         _client([*kubectl, "create", "--filename", "-"], manifest)
         follower = _Follower(show)
         while True:
-            pods = json.loads(
-                _client([*kubectl, "get", "pods", "--selector", f"job-name={name}", "--output", "json"])
-            )["items"]
+            pods = json.loads(_client([*kubectl, "get", "pods", "--selector", f"job-name={name}", "--output", "json"]))[
+                "items"
+            ]
             status = pods[0].get("status", {}) if pods else {}
             if status.get("phase") in ("Running", "Succeeded", "Failed"):
                 log = _client([*kubectl, "logs", pods[0]["metadata"]["name"]])
@@ -109,25 +105,19 @@ def in_kubernetes(manifest: str, name: str, options: list[str], show: Show, dead
                 ) from None
     finally:
         if shutil.which("kubectl"):
-            subprocess.run(
-                [*kubectl, "delete", "job", name, "--ignore-not-found", "--wait=false"], capture_output=True
-            )
+            subprocess.run([*kubectl, "delete", "job", name, "--ignore-not-found", "--wait=false"], capture_output=True)
 
 
 def node_labels(options: list[str]) -> list[dict[str, str]]:
     try:
-        nodes = json.loads(
-            _client(["kubectl", "--request-timeout=30s", *options, "get", "nodes", "--output", "json"])
-        )
+        nodes = json.loads(_client(["kubectl", "--request-timeout=30s", *options, "get", "nodes", "--output", "json"]))
     except Unknown:  # many users may make Jobs and not list nodes
         return []
     return [node["metadata"].get("labels", {}) for node in nodes["items"]]
 
 
 def _why_waiting(status: dict[str, Any]) -> str:
-    states = [
-        container.get("state", {}).get("waiting", {}) for container in status.get("containerStatuses", [])
-    ]
+    states = [container.get("state", {}).get("waiting", {}) for container in status.get("containerStatuses", [])]
     states += [condition for condition in status.get("conditions", []) if condition.get("status") == "False"]
     return next(
         (f"{state['reason']}: {state.get('message', '')}" for state in states if "reason" in state),
@@ -137,14 +127,10 @@ def _why_waiting(status: dict[str, Any]) -> str:
 
 def _client(command: list[str], text: str = "") -> str:
     try:
-        done = subprocess.run(
-            command, input=text, capture_output=True, text=True, errors="replace", timeout=120
-        )
+        done = subprocess.run(command, input=text, capture_output=True, text=True, errors="replace", timeout=120)
     except (OSError, subprocess.TimeoutExpired) as error:
         why = "is not installed" if isinstance(error, OSError) else "did not answer"
-        raise Unknown(
-            "no-scheduler", f"{command[0]} {why}.", "Run this where the cluster's client works."
-        ) from None
+        raise Unknown("no-scheduler", f"{command[0]} {why}.", "Run this where the cluster's client works.") from None
     if done.returncode:
         raise Unknown("no-scheduler", f"{command[0]} failed: {done.stderr.strip()[-600:]}")
     return done.stdout

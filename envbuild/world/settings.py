@@ -27,26 +27,19 @@ class Settings(NamedTuple):
         """Host, user and password."""
         parts = [urlsplit(url) for url in (self.index, *self.extra_indexes, *self.other_urls)]
         return [
-            (p.hostname, unquote(p.username), unquote(p.password or ""))
-            for p in parts
-            if p.hostname and p.username
+            (p.hostname, unquote(p.username), unquote(p.password or "")) for p in parts if p.hostname and p.username
         ]
 
     def netrc(self) -> str:
         """The logins, then the user's own netrc file."""
 
         def word(text: str) -> str:
-            return (
-                text if re.fullmatch(r'[^\s"#\\]+', text) else '"' + re.sub(r'(["\\])', r"\\\1", text) + '"'
-            )
+            return text if re.fullmatch(r'[^\s"#\\]+', text) else '"' + re.sub(r'(["\\])', r"\\\1", text) + '"'
 
         lines = [
-            f"machine {host} login {word(user)} password {word(password)}\n"
-            for host, user, password in self.logins
+            f"machine {host} login {word(user)} password {word(password)}\n" for host, user, password in self.logins
         ]
-        return "".join(lines) + (
-            read_text(Path(os.environ.get("NETRC") or os.path.expanduser("~/.netrc"))) or ""
-        )
+        return "".join(lines) + (read_text(Path(os.environ.get("NETRC") or os.path.expanduser("~/.netrc"))) or "")
 
     def environment(self) -> dict[str, str]:
         """The same in the variables that uv and an image build read."""
@@ -60,9 +53,7 @@ def read_settings() -> Settings:
     env, pip, uv = os.environ, _pip_config(), list(_uv_indexes())
     defaults = [env.get(name, "") for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL")]
     defaults += [url for url, default in uv if default] + [pip.get("index-url", "")]
-    extras = " ".join(
-        env.get(name, "") for name in ("UV_INDEX", "UV_EXTRA_INDEX_URL", "PIP_EXTRA_INDEX_URL")
-    ).split()
+    extras = " ".join(env.get(name, "") for name in ("UV_INDEX", "UV_EXTRA_INDEX_URL", "PIP_EXTRA_INDEX_URL")).split()
     extras += [url for url, default in uv if not default] + pip.get("extra-index-url", "").split()
     bundles = [env.get(name, "") for name in ("SSL_CERT_FILE", "PIP_CERT", "REQUESTS_CA_BUNDLE")] + [
         pip.get("cert", "")
@@ -78,24 +69,18 @@ def read_settings() -> Settings:
 def _remote(urls: list[str]) -> list[str]:
     """A folder on this machine is left out, since no image build could reach it."""
     return [
-        _with_login(*match.groups())
-        for url in urls
-        if (match := re.fullmatch(r"(?:([\w-]+)=)?(https?://\S+)", url))
+        _with_login(*match.groups()) for url in urls if (match := re.fullmatch(r"(?:([\w-]+)=)?(https?://\S+)", url))
     ]
 
 
 def _with_login(name: str | None, url: str) -> str:
     prefix = "UV_INDEX_" + re.sub(r"\W", "_", name or "").upper()
-    user, password = (
-        quote(os.environ.get(f"{prefix}_{part}", ""), safe="") for part in ("USERNAME", "PASSWORD")
-    )
+    user, password = (quote(os.environ.get(f"{prefix}_{part}", ""), safe="") for part in ("USERNAME", "PASSWORD"))
     return url.replace("://", f"://{user}:{password}@", 1) if name and (user or password) else url
 
 
 def _config_home() -> Path:
-    return Path(
-        os.environ.get("XDG_CONFIG_HOME") or os.environ.get("APPDATA") or os.path.expanduser("~/.config")
-    )
+    return Path(os.environ.get("XDG_CONFIG_HOME") or os.environ.get("APPDATA") or os.path.expanduser("~/.config"))
 
 
 def _pip_config() -> dict[str, str]:
@@ -130,9 +115,7 @@ def _uv_indexes() -> Iterator[tuple[str, bool]]:
         try:
             config: dict[str, Any] = tomli.loads(read_text(Path(file)) or "")
         except tomli.TOMLDecodeError as error:
-            raise BadInput(
-                f"uv's configuration in {file} cannot be read: {error}.", "Correct that file."
-            ) from None
+            raise BadInput(f"uv's configuration in {file} cannot be read: {error}.", "Correct that file.") from None
         for row in config.get("index", []):
             if not row.get("explicit"):
                 yield f"{row.get('name', 'unnamed')}={row.get('url', '')}", bool(row.get("default"))

@@ -36,9 +36,7 @@ class Site(NamedTuple):
 def read_site(python: str) -> Site:
     """`python` is an interpreter or its environment's folder. By default it is the one that `python` would run."""
     inside = (
-        [os.path.join(python, *parts) for parts in (("bin", "python"), ("Scripts", "python.exe"))]
-        if python
-        else []
+        [os.path.join(python, *parts) for parts in (("bin", "python"), ("Scripts", "python.exe"))] if python else []
     )
     names = [*inside, python] if python else ["python", "python3", sys.executable]
     program = next(filter(None, map(shutil.which, names)), python)

@@ -45,17 +45,13 @@ def _from_archive(file: IO[bytes], prefix: str) -> dict[str, str]:
     wanted = re.compile(rf"[^/]+/{re.escape(prefix)}(?:({names})|(?:src/)?[^/]+\.egg-info/(requires\.txt))")
     if zipfile.is_zipfile(file):
         archive = zipfile.ZipFile(file)
-        found = {
-            name: archive.open(name).read(MAX_FILE) for name in archive.namelist() if wanted.fullmatch(name)
-        }
+        found = {name: archive.open(name).read(MAX_FILE) for name in archive.namelist() if wanted.fullmatch(name)}
     else:
         file.seek(0)
         with tarfile.open(fileobj=file) as tar:
             members = ((m.name, tar.extractfile(m)) for m in tar if m.isfile() and wanted.fullmatch(m.name))
             found = {name: member.read(MAX_FILE) for name, member in members if member}
-    return {
-        name.rpartition("/")[2]: data.decode("utf-8-sig", errors="replace") for name, data in found.items()
-    }
+    return {name.rpartition("/")[2]: data.decode("utf-8-sig", errors="replace") for name, data in found.items()}
 
 
 def _from_git(address: str, prefix: str, settings: Settings) -> dict[str, str]:
@@ -82,15 +78,9 @@ def _from_git(address: str, prefix: str, settings: Settings) -> dict[str, str]:
             config.write(f'[remote "origin"]\n\turl = "{parts.scheme}://{login}{path}"\n')
         commit = "FETCH_HEAD"
         if git("fetch", "--depth", "1", "origin", "--", revision or "HEAD", check=False).returncode:
-            git(
-                "fetch", "--tags", "origin", "+refs/heads/*:refs/heads/*"
-            )  # a short hash cannot be fetched by name
-            commit = (
-                git("rev-parse", "--verify", "--end-of-options", revision or "HEAD").stdout.decode().strip()
-            )
+            git("fetch", "--tags", "origin", "+refs/heads/*:refs/heads/*")  # a short hash cannot be fetched by name
+            commit = git("rev-parse", "--verify", "--end-of-options", revision or "HEAD").stdout.decode().strip()
         shown = {name: git("show", f"{commit}:{prefix}{name}", check=False) for name in FILES}
     return {
-        name: done.stdout.decode("utf-8-sig", errors="replace")
-        for name, done in shown.items()
-        if not done.returncode
+        name: done.stdout.decode("utf-8-sig", errors="replace") for name, done in shown.items() if not done.returncode
     }

@@ -8,8 +8,7 @@ def load_templates() -> Templates:
     folder = shipped("templates")
     shared = [PACKAGE / "core" / name for name in ("arch.py", "findings.py")]
     copied = {
-        f"smoke/{path.relative_to(PACKAGE).as_posix()}": path
-        for path in [*shared, *(PACKAGE / "suite").rglob("*.py")]
+        f"smoke/{path.relative_to(PACKAGE).as_posix()}": path for path in [*shared, *(PACKAGE / "suite").rglob("*.py")]
     }
     copied |= {f"image/{path.name}": path for path in (PACKAGE / "image").glob("[a-z]*.*")}
     copied |= {

@@ -43,9 +43,7 @@ def read_folder(root: Path) -> Tree:
             if entry.is_dir(follow_symlinks=False):
                 folders.append(entry.path)
                 continue
-            if entry.is_symlink() and (real := Path(os.path.realpath(entry.path))).is_relative_to(
-                root.resolve()
-            ):
+            if entry.is_symlink() and (real := Path(os.path.realpath(entry.path))).is_relative_to(root.resolve()):
                 tree.links[entry.path] = os.readlink(entry.path)
                 if is_library(entry.path) and not os.path.exists(real):
                     tree.corrupt[entry.path] = "it is a link that leads nowhere"
@@ -84,9 +82,7 @@ def read_wheel(path: Path) -> Tree:
                     0,
                     zipfile.ZIP_DEFLATED,
                 ):
-                    raise BadInput(
-                        f"{path} unpacks to far more than any real wheel.", "Check where it came from."
-                    )
+                    raise BadInput(f"{path} unpacks to far more than any real wheel.", "Check where it came from.")
                 with archive.open(member) as file:
                     if is_text(name):
                         tree.add_text(name, file.read(MAX_TEXT).decode(errors="replace"))

@@ -54,9 +54,7 @@ def test_needs_and_search_path():
 def test_specialised_kernels_raise_no_alarm_and_strays_pass_nothing(name, served):
     containers = read(name).code.containers
     assert [
-        gpu
-        for gpu in ("7.0", "7.5", "8.0", "9.0", "12.0")
-        if library_support(containers, Capability.parse(gpu))
+        gpu for gpu in ("7.0", "7.5", "8.0", "9.0", "12.0") if library_support(containers, Capability.parse(gpu))
     ] == served
 
 

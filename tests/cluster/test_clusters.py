@@ -77,9 +77,9 @@ def test_slurm_and_apptainer_bring_back_their_reports(folder):
             "matmul-float32",
         ).stdout
     )
-    assert [[step["status"] for step in target["steps"]] for target in report["targets"]] == [
-        ["pass", "pass"]
-    ] * 2, report["findings"]
+    assert [[step["status"] for step in target["steps"]] for target in report["targets"]] == [["pass", "pass"]] * 2, (
+        report["findings"]
+    )
     on_gpu = json.load(start(folder, "--on", "slurm:gres=none").stdout)
     assert (on_gpu["verdict"], on_gpu["targets"][0]["steps"][0]["cause"]) == ("unknown", "no-gpu-access")
 
@@ -104,16 +104,18 @@ def test_the_api_server_accepts_the_job_and_a_time_out_removes_it(folder):
     shell("kubectl", "apply", "--filename", "-", input=json.dumps(node))
     process = start(folder, "--on", "kubernetes:count=2", "--image", "example.invalid/train:1", "--wait", "8")
     pod = until(process, jobs)[0]["spec"]["template"]["spec"]
-    assert pod["containers"][0]["resources"]["limits"] == {
-        "nvidia.com/gpu": "2"
-    } and "NVIDIA-A100-SXM4-40GB" in str(pod["affinity"])
+    assert pod["containers"][0]["resources"]["limits"] == {"nvidia.com/gpu": "2"} and "NVIDIA-A100-SXM4-40GB" in str(
+        pod["affinity"]
+    )
     assert json.load(process.stdout)["findings"][0]["cause"] == "timed-out" and not jobs()
 
 
 def test_actionlint_and_bake_accept_their_files(small):
     shell("git", "init", "-q")
     Path("gpu-env").mkdir()
-    config = f'pypi_only = true\nbase_image = "{PINNED_BASE}"\n[matrix]\ngpu = ["v100", "h100"]\nframework = ["torch"]\n'
+    config = (
+        f'pypi_only = true\nbase_image = "{PINNED_BASE}"\n[matrix]\ngpu = ["v100", "h100"]\nframework = ["torch"]\n'
+    )
     Path("gpu-env/envbuild.toml").write_text(config)
     shell("actionlint", result("make", "--ci", "github")["pipeline"])
     buildx = next(Path(os.environ["ENVBUILD_TEST_CLUSTERS"]).rglob("docker-buildx"))

@@ -51,9 +51,7 @@ def test_with_no_gpu_it_lists_those_served():
 def test_ptx_from_a_toolkit_that_fails_on_the_gpu_is_no_pass(tmp_path):
     data = bytearray((LIBRARIES / "ptx.so").read_bytes())
     entry = data.index(bytes.fromhex("50ed55ba")) + 16
-    data[entry + 24 : entry + 32] = bytes(
-        [4, 0, 6, 0, 70, 0, 0, 0]
-    )  # PTX 6.4 for compute_70, as CUDA 10.1 writes
+    data[entry + 24 : entry + 32] = bytes([4, 0, 6, 0, 70, 0, 0, 0])  # PTX 6.4 for compute_70, as CUDA 10.1 writes
     (tmp_path / "old.so").write_bytes(data)
     assert result("audit", tmp_path / "old.so", "--gpu", "t4")["causes"] == ["ptx-only"]
     assert result("audit", tmp_path / "old.so", "--gpu", "a100")["causes"] == ["arch-too-new"]
@@ -93,9 +91,7 @@ def test_missing_libraries_and_clashes(tmp_path):
     answer = result("audit", tmp_path, "--gpu", "a100")
     assert answer["causes"] == ["missing-library"] and "libcudnn.so.8, which is in" in answer["text"]
     path = {"LD_LIBRARY_PATH": tmp_path / "elsewhere"}
-    assert (
-        result("audit", tmp_path, "--gpu", "a100", env=path)["verdict"] == "ok"
-    )  # libcuda is expected to be absent
+    assert result("audit", tmp_path, "--gpu", "a100", env=path)["verdict"] == "ok"  # libcuda is expected to be absent
     install(
         tmp_path,
         "new",

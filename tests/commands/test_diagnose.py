@@ -75,9 +75,7 @@ HEALTHY = [
 
 
 def diagnosis(matrix, log, **given):
-    return diagnose_log(
-        io.BytesIO(log if isinstance(log, bytes) else log.encode()), Request(**given), matrix
-    )[0]
+    return diagnose_log(io.BytesIO(log if isinstance(log, bytes) else log.encode()), Request(**given), matrix)[0]
 
 
 def causes(matrix, log, **given):
@@ -99,9 +97,7 @@ def test_the_first_cause_and_that_its_command_passes_check(matrix, log, cause):
         lambda log: log.replace("\n", "\r\n").encode("utf-8-sig"),
         lambda log: "\n".join(f"[rank0]: \x1b[31m{line}\x1b[0m" for line in log.splitlines()),
         lambda log: "\n".join(
-            f"> {part}"
-            for line in log.splitlines()
-            for part in textwrap.wrap(line, 45, break_on_hyphens=False)
+            f"> {part}" for line in log.splitlines() for part in textwrap.wrap(line, 45, break_on_hyphens=False)
         ),
     ],
 )
@@ -142,10 +138,6 @@ def test_windows_gets_the_right_torch_wheel(matrix):
 
 def test_exit_codes_and_evidence():
     found = result("diagnose", "-", stdin=f"https://me:hunter2@host {NO_KERNEL}".encode())
-    assert (
-        found["exit"] == 1
-        and NO_KERNEL in found["evidence"]["arch-too-new"][0]
-        and "hunter2" not in str(found)
-    )
+    assert found["exit"] == 1 and NO_KERNEL in found["evidence"]["arch-too-new"][0] and "hunter2" not in str(found)
     assert result("diagnose", "-", stdin=b"\xff\x00 all is well")["exit"] == 3
     assert result("diagnose", "no-such-file")["exit"] == 2

@@ -61,10 +61,7 @@ def test_jax_without_its_plugin_and_a_shadowed_cudnn(doctor, nvidia_smi, tmp_pat
     assert doctor(wheel("jax", "0.6.2"), wheel("jaxlib", "0.6.2"))["causes"] == ["cpu-build"]
     cudnn = wheel("nvidia-cudnn-cu12", "9.10.2.21", files={"nvidia/cudnn/lib/libcudnn.so.9": ""})
     assert (
-        doctor(cudnn, wheel("jax-cuda12-plugin", "0.6.2"), wheel("nvidia-cuda-runtime-cu12", "12.9.79"))[
-            "causes"
-        ]
-        == []
+        doctor(cudnn, wheel("jax-cuda12-plugin", "0.6.2"), wheel("nvidia-cuda-runtime-cu12", "12.9.79"))["causes"] == []
     )
     (tmp_path / "libcudnn.so.9").touch()
     assert doctor(LD_LIBRARY_PATH=tmp_path)["causes"] == ["cudnn-mismatch"]
@@ -99,8 +96,6 @@ def test_fit_lists_what_would_fit_and_promises_nothing():
         assert "never promise" in result("fit", "--params", "760M", "--gpu", "gtx1080", *options)["text"]
 
 
-@pytest.mark.parametrize(
-    "options", ["--params many", "--params 0", "--params 1,5B", "--params 1B --precision int4"]
-)
+@pytest.mark.parametrize("options", ["--params many", "--params 0", "--params 1,5B", "--params 1B --precision int4"])
 def test_fit_refuses(options):
     assert result("fit", *options.split())["exit"] == 2

@@ -28,9 +28,7 @@ def pins(folder="gpu-env"):
 
 
 def contents(folder="gpu-env"):
-    return {
-        str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()
-    }
+    return {str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
 def test_the_folder(small):
@@ -40,17 +38,13 @@ def test_the_folder(small):
         "2.16.0",
         "580.65.06",
     )
-    assert {"envbuild.toml", "envbuild.lock", "requirements.lock", "Dockerfile", "Makefile"} <= set(
-        contents()
-    )
+    assert {"envbuild.toml", "envbuild.lock", "requirements.lock", "Dockerfile", "Makefile"} <= set(contents())
     assert pins() == {"torch": "2.16.0", "numpy": "2.3.0", "filelock": "3.0", "pip": "25.0"}
     assert Path("gpu-env/requirements.lock").read_text().count("--hash=sha256:") == 4
     lock = tomli.loads(Path("gpu-env/envbuild.lock").read_text())
     assert (lock["format"], lock["base"]["digest"]) == (1, PINNED_BASE.partition("@")[2])
     assert lock["system"]["date"][:4] == str(datetime.datetime.now(datetime.timezone.utc).year)
-    assert b"127.0.0.1" not in b"".join(
-        contents().values()
-    )  # the default index is the machine's own business
+    assert b"127.0.0.1" not in b"".join(contents().values())  # the default index is the machine's own business
 
 
 def test_with_no_driver_it_warns_and_gives_the_command(small):
@@ -82,8 +76,7 @@ def test_only_torch_comes_from_its_own_index_and_plain_pip_installs_the_lock(sma
     )
     assert made["exit"] == 0 and (pins()["torch"], pins()["filelock"]) == ("2.14.1+cu126", "3.0")
     assert (
-        index.hashes["/whl/cu126/torch-2.14.1+cu126-py3-none-any.whl"]
-        in Path("gpu-env/requirements.lock").read_text()
+        index.hashes["/whl/cu126/torch-2.14.1+cu126-py3-none-any.whl"] in Path("gpu-env/requirements.lock").read_text()
     )
     assert not [path for path in index.requests if path.startswith("/whl/") and "torch" not in path]
     shell(sys.executable, "-m", "venv", tmp_path / "venv")
@@ -108,9 +101,7 @@ def test_only_torch_comes_from_its_own_index_and_plain_pip_installs_the_lock(sma
 
 @pytest.mark.parametrize("address", ["{url}/whl/nowhere", "http://127.0.0.1:9/whl"])
 def test_an_index_out_of_reach_is_unknown_and_never_another_wheel(small, index, address):
-    made = make(
-        "--gpu", "gtx1080", "--framework", "torch", "--framework-index", address.format(url=index.url)
-    )
+    made = make("--gpu", "gtx1080", "--framework", "torch", "--framework-index", address.format(url=index.url))
     assert (made["exit"], made["plan"]["requirement"]) == (3, "torch==2.14.1+cu126")
     assert "--pypi-only" in made["text"] and not Path("gpu-env").exists()
 
@@ -155,10 +146,7 @@ def test_a_pinned_release_that_the_matrix_lacks_is_measured_on_the_spot(small, i
     index.add("simple", torch_wheel("9.1.0", "13.2", "sm_90", tag="cp312-cp312-manylinux_2_28_x86_64"))
     assert result("check", "--gpu", "h100", "--framework", "torch==9.1")["causes"] == ["unknown-release"]
     assert make("--gpu", "a100", "--framework", "torch==9.1")["causes"] == ["arch-too-old"]
-    assert (
-        make("--gpu", "h100", "--framework", "torch==9.1", "--base-image", PINNED_BASE)["plan"]["archs"]
-        == "90"
-    )
+    assert make("--gpu", "h100", "--framework", "torch==9.1", "--base-image", PINNED_BASE)["plan"]["archs"] == "90"
 
 
 @pytest.mark.parametrize(
@@ -304,15 +292,11 @@ def test_the_makefile_hands_over_the_gpu_and_passes_text_as_text(small, tmp_path
         words = shell(
             "make", "-s", "-C", "gpu-env", "run", f"ENGINE={engine}", "GPUS=0,1", f"CMD={command}"
         ).splitlines()
-        assert {flag, "--shm-size", f"{small}:/workspace", f"{os.getuid()}:{os.getgid()}"} <= set(
-            words
-        ) and words[-1] == command
+        assert {flag, "--shm-size", f"{small}:/workspace", f"{os.getuid()}:{os.getgid()}"} <= set(words) and words[
+            -1
+        ] == command
 
 
 def test_text_output_names_the_choice_the_reason_and_the_driver(small):
-    said = run(
-        "make", "--gpu", "v100", "--framework", "torch", "--pypi-only", "--base-image", PINNED_BASE
-    ).stdout
-    assert all(
-        part in said for part in ("torch==2.10.0", "no code for the V100", "525.60.13 or later", "--driver")
-    )
+    said = run("make", "--gpu", "v100", "--framework", "torch", "--pypi-only", "--base-image", PINNED_BASE).stdout
+    assert all(part in said for part in ("torch==2.10.0", "no code for the V100", "525.60.13 or later", "--driver"))

@@ -79,9 +79,7 @@ def test_a_conda_file_lists_what_is_not_carried_over(small):
     text = "dependencies:\n- python=3.10\n- pytorch::pytorch=2.0.1\n- cudatoolkit=11.7\n- onlyonconda\n- ffmpeg\n- pip:\n  - filelock\n"
     plan = make(text, "--gpu", "t4", name="environment.yml")["plan"]
     assert (plan["version"], plan["python"]) == ("2.0.1", "3.10")
-    assert all(
-        any(word in note for note in plan["notes"]) for word in ("cudatoolkit", "onlyonconda", "ffmpeg")
-    )
+    assert all(any(word in note for note in plan["notes"]) for word in ("cudatoolkit", "onlyonconda", "ffmpeg"))
 
 
 def test_no_framework_and_a_conflict(small):
@@ -131,9 +129,7 @@ def test_a_git_branch_is_pinned_to_its_commit_until_upgraded(small, tmp_path):
     first = commit()
     line = f"torch\ngit+file://{repository}@main#egg=tool\n"
     assert make(line, "--gpu", "t4")["exit"] == 0
-    assert (
-        first in lock("locks/git.lock") and "tool" not in lock() and "wheel==0.45" in lock("locks/build.lock")
-    )
+    assert first in lock("locks/git.lock") and "tool" not in lock() and "wheel==0.45" in lock("locks/build.lock")
     second = commit()
     make(line, "--gpu", "t4")
     assert first in lock("locks/git.lock")
@@ -143,9 +139,7 @@ def test_a_git_branch_is_pinned_to_its_commit_until_upgraded(small, tmp_path):
 
 def test_an_editable_project_is_on_the_path_and_its_dependencies_are_locked(small):
     Path("src").mkdir()
-    Path("pyproject.toml").write_text(
-        '[project]\nname = "mine"\nrequires-python = "<3.12"\ndependencies = ["torch"]\n'
-    )
+    Path("pyproject.toml").write_text('[project]\nname = "mine"\nrequires-python = "<3.12"\ndependencies = ["torch"]\n')
     assert make("-e .\n", "--gpu", "t4")["plan"]["python"] == "3.11"
     assert 'PYTHONPATH="/workspace/src"' in lock("Dockerfile")
 
@@ -179,9 +173,7 @@ def test_a_package_with_cuda_code_gets_a_builder_for_the_target_alone(flash):
         part in builder
         for part in ('ARCH_LIST="8.6"', 'FLASH_ATTN_CUDA_ARCHS="80"', 'FORCE_BUILD="TRUE"', "MAX_JOBS=2")
     )
-    assert "nvcc" not in final and re.search(
-        r"cuda-nvcc-tools-13\.2\.\S+#[0-9a-f]{64}", lock("locks/nvcc.conda.lock")
-    )
+    assert "nvcc" not in final and re.search(r"cuda-nvcc-tools-13\.2\.\S+#[0-9a-f]{64}", lock("locks/nvcc.conda.lock"))
 
 
 def test_a_gpu_or_a_cuda_that_it_cannot_be_built_for_is_refused(flash):
@@ -203,19 +195,11 @@ class TestOnTheRealIndex:
         refused = make("huggingsound\n", "--gpu", "a100", "--pypi-only")
         assert refused["exit"] == 1 and "huggingsound" in refused["text"]
         plan = make("huggingsound\n", "--gpu", "v100", "--as-of", "2022-12-31")["plan"]
-        assert (
-            plan["version"] == "1.12.1"
-            and "transformers==4.25.1" in lock()
-            and "libsndfile1" in lock("Dockerfile")
-        )
+        assert plan["version"] == "1.12.1" and "transformers==4.25.1" in lock() and "libsndfile1" in lock("Dockerfile")
 
     def test_two_frameworks_share_one_cuda(self):
         assert make("torch==2.10.0\njax\n", "--gpu", "v100")["exit"] == 0
-        assert (
-            "jax-cuda12-plugin==" in lock()
-            and "nvidia-cudnn-cu12==9.10.2.21" in lock()
-            and "cu13" not in lock()
-        )
+        assert "jax-cuda12-plugin==" in lock() and "nvidia-cudnn-cu12==9.10.2.21" in lock() and "cu13" not in lock()
 
     def test_old_tensorflow_gets_its_libraries_and_limits(self):
         assert make("tensorflow-gpu==2.4.*\n", "--gpu", "rtx3090")["exit"] == 0

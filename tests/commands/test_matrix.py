@@ -58,9 +58,7 @@ def test_binaries_are_read_where_a_wheel_declares_nothing(refresh, index):
     )
     index.add(
         "simple",
-        wheel(
-            "jax", "9.0.0", ["jax-cuda12-plugin[with-cuda]==9.0.0; extra == 'cuda12'\nProvides-Extra: cuda12"]
-        ),
+        wheel("jax", "9.0.0", ["jax-cuda12-plugin[with-cuda]==9.0.0; extra == 'cuda12'\nProvides-Extra: cuda12"]),
     )
     index.add(
         "simple",
@@ -76,9 +74,7 @@ def test_binaries_are_read_where_a_wheel_declares_nothing(refresh, index):
 
 
 def test_the_grid_and_its_page(tmp_path):
-    cells = result("matrix", "--framework", "torch", "--gpu", "v100", "--gpu", "a100", "--driver", "535")[
-        "cells"
-    ]
+    cells = result("matrix", "--framework", "torch", "--gpu", "v100", "--gpu", "a100", "--driver", "535")["cells"]
     labels = {(cell["version"], cell["gpu"]): cell["label"] for cell in cells}
     assert (labels["2.16.0", "A100"], labels["2.14.1", "V100"], labels["2.10.0", "V100"]) == (
         "-",

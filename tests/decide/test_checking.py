@@ -85,9 +85,7 @@ def test_forward_compatibility_is_offered_only_for_data_centre_gpus():
 
 def test_windows_gets_a_pip_command():
     (choice, *_) = api.check("gtx1080", "torch==1.11", os="windows")["alternatives"]
-    assert choice["pip"].startswith('pip install "torch==1.11.0+cu115"') and choice["pip"].endswith(
-        "/whl/cu115"
-    )
+    assert choice["pip"].startswith('pip install "torch==1.11.0+cu115"') and choice["pip"].endswith("/whl/cu115")
 
 
 def test_the_plan():

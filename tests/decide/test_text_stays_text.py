@@ -27,9 +27,7 @@ from envbuild.world.templates import load_templates
 
 PIECES = [*"ab \"'`$\\#;&|<>(){}%*:=é", "${HOME}", "$(id)", "{{ 1 }}", "{% raw %}", "</script>", "--", "RUN "]
 line = st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map("".join)
-text = st.lists(st.sampled_from([*PIECES, "\n", "\r", "\x00", "\x1b", "\u2028"]), min_size=1, max_size=8).map(
-    "".join
-)
+text = st.lists(st.sampled_from([*PIECES, "\n", "\r", "\x00", "\x1b", "\u2028"]), min_size=1, max_size=8).map("".join)
 TEMPLATES = load_templates()
 
 
@@ -70,9 +68,9 @@ def test_a_batch_script(words):
 
 @given(text)
 def test_a_manifest(word):
-    (container,) = json.loads(json.dumps(job_manifest("job", word, [word], 60, 1, {}, "")))["spec"][
-        "template"
-    ]["spec"]["containers"]
+    (container,) = json.loads(json.dumps(job_manifest("job", word, [word], 60, 1, {}, "")))["spec"]["template"]["spec"][
+        "containers"
+    ]
     assert container["image"] == word and container["args"][0].replace("$$", "$") == word
     assert "$" not in container["args"][0].replace("$$", "")
 
@@ -93,9 +91,7 @@ def test_a_page(matrix, value):
 
     tags = []
     Page().feed(
-        grid_page(
-            [Grid("torch", [matrix.gpus.find("t4")], {"1": [Cell("ok", value, value, value)]})], "", TEMPLATES
-        )
+        grid_page([Grid("torch", [matrix.gpus.find("t4")], {"1": [Cell("ok", value, value, value)]})], "", TEMPLATES)
     )
     assert [(a["title"], a["data-command"]) for tag, a in tags if tag == "button"] == [(value, value)]
     assert [tag for tag, _ in tags].count("script") == 1

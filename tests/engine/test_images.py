@@ -25,9 +25,7 @@ def server():
     served.add("whl/cu126", torch_wheel("2.14.1+cu126", "12.6", "sm_80", library="plain.so"))
     served.add("whl/cu126", torch_wheel("2.14.0+cu126", "12.6", "sm_70"))  # not what the matrix documents
     served.add("simple", wheel("private", "1.0"), wheel("late", "1.0"))
-    script = (
-        "from setuptools import setup\nsetup(name='fromsource', version='1.0', py_modules=['fromsource'])"
-    )
+    script = "from setuptools import setup\nsetup(name='fromsource', version='1.0', py_modules=['fromsource'])"
     served.add("simple", sdist("fromsource", "1.0", {"setup.py": script, "fromsource.py": ""}))
     yield served
     served.close()
@@ -82,18 +80,13 @@ def test_the_image(built):
     )
     assert inside(image, "printenv ODD NVIDIA_DRIVER_CAPABILITIES") == f"{VALUE}\ncompute,utility"
     inside(image, "echo '#include <Python.h>' | g++ -x c++ -fsyntax-only -I/usr/include/python3.11 -")
-    assert (
-        shell("docker", "inspect", "--format", '{{index .Config.Labels "envbuild.cuda"}}', image).strip()
-        == "12.6"
-    )
+    assert shell("docker", "inspect", "--format", '{{index .Config.Labels "envbuild.cuda"}}', image).strip() == "12.6"
 
 
 def test_the_password_is_in_no_file_layer_history_or_output(built):
     assert PASSWORD not in str(built) + shell("docker", "history", "--no-trunc", built["image"])
     assert not [
-        path
-        for path in (built["folder"] / "gpu-env").rglob("*")
-        if path.is_file() and PASSWORD in path.read_text()
+        path for path in (built["folder"] / "gpu-env").rglob("*") if path.is_file() and PASSWORD in path.read_text()
     ]
     found = subprocess.run(
         f"docker save {built['image']} | grep -c -a -e {PASSWORD} -e no-such-text",
@@ -108,12 +101,9 @@ def test_the_password_is_in_no_file_layer_history_or_output(built):
 
 def test_the_list_of_contents(built):
     purls = [
-        part.get("purl", "")
-        for part in json.loads((built["folder"].parent / "sbom.json").read_text())["components"]
+        part.get("purl", "") for part in json.loads((built["folder"].parent / "sbom.json").read_text())["components"]
     ]
-    assert "pkg:pypi/torch@2.14.1%2Bcu126" in purls and any(
-        purl.startswith("pkg:deb/debian/gcc@") for purl in purls
-    )
+    assert "pkg:pypi/torch@2.14.1%2Bcu126" in purls and any(purl.startswith("pkg:deb/debian/gcc@") for purl in purls)
 
 
 def test_audit_and_smoke(built):
@@ -122,9 +112,9 @@ def test_audit_and_smoke(built):
     smoke = result("smoke", "--on", "local", "--on", os.environ["DOCKER_HOST"], cwd=folder)
     assert (smoke["exit"], smoke["causes"], smoke["gpu_validated"]) == (3, ["no-gpu-access"] * 2, False)
     smoke = result("smoke", "--device", "cpu", "--only", "matmul-float32", cwd=folder)
-    assert (smoke["exit"], smoke["causes"]) == (0, ["no-gpu-validated"]) and smoke["targets"][0][
-        "lock"
-    ].startswith("sha256:")
+    assert (smoke["exit"], smoke["causes"]) == (0, ["no-gpu-validated"]) and smoke["targets"][0]["lock"].startswith(
+        "sha256:"
+    )
 
 
 def test_the_makefile_needs_only_make_and_docker(built, tmp_path):
@@ -161,7 +151,7 @@ def test_the_makefile_needs_only_make_and_docker(built, tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_no_container(built, tmp_path, number):
     def containers():
-        return shell("docker", "ps", "--all", "--quiet", "--filter", "name=envbuild-")
+        return shell("docker", "ps", "--all", "--quiet", "--filter", f"ancestor={built['image']}")
 
     (tmp_path / "slow.py").write_text("import time; time.sleep(600)")
     command = [
@@ -220,8 +210,6 @@ def test_podman_builds_the_same_files_twice_and_pushes(server, tmp_path):
 
 def test_verify_names_a_file_that_differs(tmp_path, server):
     make(tmp_path, server, packages="")
-    Path(tmp_path, "gpu-env/Dockerfile").write_text(
-        f"FROM {os.environ['ENVBUILD_TEST_BASE']}\nRUN date +%N > /stamp\n"
-    )
+    Path(tmp_path, "gpu-env/Dockerfile").write_text(f"FROM {os.environ['ENVBUILD_TEST_BASE']}\nRUN date +%N > /stamp\n")
     made = build(tmp_path, "--verify", "--no-audit")
     assert made["causes"] == ["not-reproducible"] and made["text"].split()[-1] == "/stamp"

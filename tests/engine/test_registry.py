@@ -54,10 +54,7 @@ def test_a_push_and_a_pin_against_a_real_registry_with_a_password(tmp_path, monk
         stdout=subprocess.DEVNULL,
     ) as server:
         try:
-            while (
-                server.poll() is None
-                and "401" not in pin_base(image, HERE, None, Settings()).findings[0].message
-            ):
+            while server.poll() is None and "401" not in pin_base(image, HERE, None, Settings()).findings[0].message:
                 time.sleep(0.1)
             log_in(tmp_path, monkeypatch, host)
             pushed = build.push(image, find_engine("docker"), build.Options())
@@ -70,9 +67,7 @@ def test_a_push_and_a_pin_against_a_real_registry_with_a_password(tmp_path, monk
 def hub():
     """A stand-in for what Debian's registry cannot do alone: tokens, a multi-platform index and a rate limit."""
     documents = {
-        "manifests/3": {
-            "manifests": [{"digest": "sha256:a", "platform": {"os": "linux", "architecture": "arm64"}}]
-        },
+        "manifests/3": {"manifests": [{"digest": "sha256:a", "platform": {"os": "linux", "architecture": "arm64"}}]},
         "manifests/sha256:a": {"config": {"digest": "sha256:c"}},
         "blobs/sha256:c": {"os": "linux", "architecture": "arm64", "created": "2099-01-02T03:04:05.6Z"},
     }

@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.full, pytest.mark.engine]
 @pytest.fixture(autouse=True)
 def room_on_disk():
     yield
-    if shutil.disk_usage("/var/tmp").free < 35 << 30:
+    if shutil.disk_usage("/var/tmp").free < 20 << 30:
         for image in shell("docker", "images", "--format", "{{.Repository}}:{{.Tag}}", "envbuild-*").split():
             shell("docker", "rmi", image)
         shell("docker", "builder", "prune", "--all", "--force")
@@ -55,10 +55,7 @@ def fails_for(image, gpu, cause):
 def test_headline(tmp_path):
     make(tmp_path, "3.11", "--gpu", "a100", "--framework", "torch")
     image = build(tmp_path)["image"]
-    assert (
-        python_in(image, "import torch; print(bool(torch.version.cuda), torch.ones(3).sum().item())")
-        == "True 3.0"
-    )
+    assert python_in(image, "import torch; print(bool(torch.version.cuda), torch.ones(3).sum().item())") == "True 3.0"
     smoke = result("smoke", cwd=tmp_path)
     assert (smoke["exit"], smoke["causes"]) == (3, ["no-gpu-access"])
     fails_for(image, "v100", "arch-too-old")
@@ -83,9 +80,7 @@ def test_own_extension_has_exactly_the_target(tmp_path):
 def test_flash_attn_compiles_for_the_target_alone(tmp_path):
     make(tmp_path, "3.11", "--gpu", "a100", requirements="flash-attn\n")
     command = [sys.executable, "-m", "envbuild", "build", "--apt-mirror", "base"]
-    with subprocess.Popen(
-        command, cwd=tmp_path, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    ) as building:
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as building:
         compilers = ""
         while building.poll() is None and "cicc" not in compilers:
             compilers = subprocess.run(
@@ -131,9 +126,7 @@ def test_two_cold_builds_are_the_same(tmp_path, engine):
     for folder in (tmp_path / "one", tmp_path / "other" / "place"):
         folder.mkdir(parents=True)
         make(folder, "3.11", "--gpu", "a100", "--framework", "torch")
-        built = result(
-            "build", "--engine", engine, "--no-cache", "--no-audit", "--apt-mirror", "base", cwd=folder
-        )
+        built = result("build", "--engine", engine, "--no-cache", "--no-audit", "--apt-mirror", "base", cwd=folder)
         assert built["exit"] == 0, built["text"]
         seen.append(built["id"] if engine == "podman" else contents(built["image"], find_engine(engine)))
         shell(engine, "rmi", built["image"])

@@ -8,9 +8,7 @@ from tools.sweep import rows
 def test_every_shipped_file_is_valid_and_every_cuda_is_known(matrix):
     assert matrix.symptoms and matrix.harmless and matrix.audit and matrix.bases and matrix.packages.rules
     for framework in map(matrix.framework, matrix.framework_names):
-        for build in (
-            build for release in framework.releases for build in framework.builds(release) if build.cuda
-        ):
+        for build in (build for release in framework.releases for build in framework.builds(release) if build.cuda):
             assert matrix.toolkit(build.cuda) and matrix.sonames(build.cuda), build
             assert build.cudnn and matrix.cudnn_targets(build.cudnn, build.cuda, build.platform.cpu), build
             assert build.source or build.index or build.elsewhere, "the default index's builds are measured"
@@ -30,9 +28,7 @@ def test_a_team_lays_its_rows_over_the_shipped_ones(tmp_path):
     (tmp_path / "frameworks/torch.toml").write_text(
         '[[build]]\nversion = "1.12.1"\nplatform = "linux-x86_64"\ncuda = "11.3"\narchs = "80"\npythons = "3.10"\n'
     )
-    answer = result(
-        "check", "--gpu", "house x1", "--framework", "torch==1.12.1", env={"ENVBUILD_MATRIX": tmp_path}
-    )
+    answer = result("check", "--gpu", "house x1", "--framework", "torch==1.12.1", env={"ENVBUILD_MATRIX": tmp_path})
     assert (answer["verdict"], answer["plan"]["cuda"], answer["plan"]["evidence"]) == (
         "ok",
         "11.3",

@@ -89,9 +89,7 @@ def test_poetry(read):
             "pyproject.toml": '[tool.poetry.dependencies]\npython = "^3.9"\na = "^0.2.1"\nb = { version = "~1.4", extras = ["x"] }\nc = "1.0"\n'
         }
     )
-    assert lines(project.wishes) == ["a<0.3,>=0.2.1", "b[x]<1.5,>=1.4", "c==1.0"] and project.python == [
-        ">=3.9,<4"
-    ]
+    assert lines(project.wishes) == ["a<0.3,>=0.2.1", "b[x]<1.5,>=1.4", "c==1.0"] and project.python == [">=3.9,<4"]
 
 
 @pytest.mark.parametrize(

@@ -86,9 +86,7 @@ def test_the_driver_kernel_is_checked(report):
 
 def test_each_fault_is_caught_and_costs_one_kernel(report):
     made = report(only=[], timeout=8, archs="90")
-    outcome = {
-        step["name"]: step.get("cause", step["status"]) for step in made["steps"] if step["layer"] == "kernel"
-    }
+    outcome = {step["name"]: step.get("cause", step["status"]) for step in made["steps"] if step["layer"] == "kernel"}
     assert outcome == {
         "wrong": "wrong-result", "close": "pass", "nan": "wrong-result", "fallback": "cpu-fallback", "crash": "crash",
         "hang": "hang", "no-image": "arch-too-old", "right": "pass", "skipped": "skip",
@@ -97,9 +95,7 @@ def test_each_fault_is_caught_and_costs_one_kernel(report):
     assert (suite.get("failures"), suite.get("skipped")) == ("7", "1")
 
 
-@pytest.mark.parametrize(
-    ("sm", "verdict", "cause"), [(86, "warn", "other-gpu"), (90, "fail", "arch-too-new")]
-)
+@pytest.mark.parametrize(("sm", "verdict", "cause"), [(86, "warn", "other-gpu"), (90, "fail", "arch-too-new")])
 def test_another_gpu_than_the_image_was_made_for(report, sm, verdict, cause):
     made = report({"FAKE_SM": sm}, gpus=[{"name": "A100", "capability": "8.0"}], archs="80")
     assert (made["verdict"], causes(made), made["gpu_validated"]) == (verdict, [cause], False)
@@ -112,12 +108,8 @@ def test_the_cpu_validates_no_gpu_and_nothing_run_is_not_ok(report):
 
 
 def test_own_checks(report):
-    made = report(
-        checks={"good.py": "print('x' * 200000)", "bad.py": "raise SystemExit('CUDA out of memory')"}
-    )
-    assert [step["status"] for step in made["steps"][-2:]] == ["pass", "fail"] and causes(made) == [
-        "out-of-memory"
-    ]
+    made = report(checks={"good.py": "print('x' * 200000)", "bad.py": "raise SystemExit('CUDA out of memory')"})
+    assert [step["status"] for step in made["steps"][-2:]] == ["pass", "fail"] and causes(made) == ["out-of-memory"]
 
 
 def test_the_host_needs_neither_docker_nor_uv(tmp_path):
@@ -158,17 +150,9 @@ def test_our_ptx_assembles_for_the_oldest_and_newest_architectures(package, tmp_
     )
     (ptxas,) = Path(tmp_path).glob("nvidia/*/bin/ptxas")
     (tmp_path / "fill.ptx").write_text(PTX)
-    listed = (
-        shell(ptxas, "--help")
-        .partition("Allowed values for this option:  'compute_")[2]
-        .partition("Default")[0]
-    )
+    listed = shell(ptxas, "--help").partition("Allowed values for this option:  'compute_")[2].partition("Default")[0]
     known = sorted(
-        {
-            int(word[3:])
-            for word in listed.replace("'", " ").split()
-            if word[:3] == "sm_" and word[3:].isdigit()
-        }
+        {int(word[3:]) for word in listed.replace("'", " ").split() if word[:3] == "sm_" and word[3:].isdigit()}
     )
     for arch in (known[0], known[-1]):
         shell(ptxas, f"-arch=sm_{arch}", tmp_path / "fill.ptx", "-o", tmp_path / f"{arch}.cubin")

@@ -21,9 +21,7 @@ def wheel(name, version, requires=(), files=None, tag="py3-none-any"):
         f"{stem}.dist-info/METADATA": metadata + "".join(f"Requires-Dist: {line}\n" for line in requires),
         f"{stem}.dist-info/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
     }
-    members[f"{stem}.dist-info/RECORD"] = "".join(
-        f"{path},,\n" for path in [*members, f"{stem}.dist-info/RECORD"]
-    )
+    members[f"{stem}.dist-info/RECORD"] = "".join(f"{path},,\n" for path in [*members, f"{stem}.dist-info/RECORD"])
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         for path, content in members.items():
@@ -68,14 +66,9 @@ class Index:
 
     def page(self, path):
         folder, _, project = path.rstrip("/").rpartition("/")
-        names = [
-            name
-            for name in self.files
-            if re.fullmatch(rf"{folder}/{project.replace('-', '[-_]')}-\d.*", name)
-        ]
+        names = [name for name in self.files if re.fullmatch(rf"{folder}/{project.replace('-', '[-_]')}-\d.*", name)]
         links = [
-            f'<a href="{quote(name)}#sha256={self.hashes[name]}">{name.rpartition("/")[2]}</a><br>'
-            for name in names
+            f'<a href="{quote(name)}#sha256={self.hashes[name]}">{name.rpartition("/")[2]}</a><br>' for name in names
         ]
         return "\n".join(links).encode()
 
@@ -88,10 +81,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         index, path = self.index, unquote(self.path)
         index.requests.append(path)
-        if (
-            index.login
-            and self.headers["Authorization"] != "Basic " + base64.b64encode(index.login.encode()).decode()
-        ):
+        if index.login and self.headers["Authorization"] != "Basic " + base64.b64encode(index.login.encode()).decode():
             return self.answer(401, b"", {"WWW-Authenticate": 'Basic realm="index"'})
         if status := index.fault(path):
             return self.answer(status, b"")
@@ -100,9 +90,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self.answer(403 if path.startswith("/whl/") else 404, b"")  # PyTorch's is on S3
         if wanted := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers["Range"] or ""):
             start, end = int(wanted[1]), min(int(wanted[2] or len(body)), len(body) - 1)
-            return self.answer(
-                206, body[start : end + 1], {"Content-Range": f"bytes {start}-{end}/{len(body)}"}
-            )
+            return self.answer(206, body[start : end + 1], {"Content-Range": f"bytes {start}-{end}/{len(body)}"})
         return self.answer(
             200, body, {"Content-Type": "text/html" if path.endswith("/") else "application/octet-stream"}
         )

@@ -19,9 +19,7 @@ from ..kernel import Kernel, Place, Skip, Wrong, require_fall, require_precision
 def start(place: Place) -> str:
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     if place.gpu is None:  # two CPU devices, for the all-reduce
-        os.environ["XLA_FLAGS"] = (
-            os.environ.get("XLA_FLAGS", "") + " --xla_force_host_platform_device_count=2"
-        )
+        os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_force_host_platform_device_count=2"
         jax.config.update("jax_platforms", "cpu")
         logging.getLogger("jax._src.xla_bridge").setLevel(
             logging.CRITICAL
@@ -160,10 +158,7 @@ def all_reduce(place: Place) -> list[Any]:
 
 KERNELS = [
     Kernel("elementwise", elementwise, slow=True),
-    *(
-        Kernel(f"matmul-{p}", partial(matmul, p), p)
-        for p in ("float32", "float64", "tf32", "float16", "bfloat16")
-    ),
+    *(Kernel(f"matmul-{p}", partial(matmul, p), p) for p in ("float32", "float64", "tf32", "float16", "bfloat16")),
     Kernel("convolution", convolution, "tf32"),
     Kernel("lstm", lstm, "tf32"),
     Kernel("attention", attention, "tf32"),

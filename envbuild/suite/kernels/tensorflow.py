@@ -24,9 +24,7 @@ def start(place: Place) -> str:
     if place.gpu is not None:
         declared_targets()
         if len(config.list_physical_devices("GPU")) <= place.gpu:
-            raise Wrong(
-                "cpu-fallback", "the driver sees the GPU and TensorFlow does not, so it would use the CPU"
-            )
+            raise Wrong("cpu-fallback", "the driver sees the GPU and TensorFlow does not, so it would use the CPU")
     return str(tf.__version__)
 
 
@@ -45,9 +43,7 @@ def declared_targets() -> str:
 def values(tensor: Any) -> list[float]:
     data = numpy.ravel(tensor.numpy())
     parts = (
-        [data.real, data.imag]
-        if numpy.iscomplexobj(data)
-        else [data.astype("float32") if data.itemsize < 4 else data]
+        [data.real, data.imag] if numpy.iscomplexobj(data) else [data.astype("float32") if data.itemsize < 4 else data]
     )
     return list(numpy.concatenate(parts).astype("float64").tolist())
 
@@ -104,9 +100,7 @@ def lstm(place: Place) -> list[Any]:
     layer = tf.keras.layers.LSTM(32, return_sequences=True)
     inputs = tf.constant(data(4, 8, 16))
     layer(inputs)
-    layer.set_weights(
-        [data(*weights.shape, seed=seed) / 4 for seed, weights in enumerate(layer.get_weights())]
-    )
+    layer.set_weights([data(*weights.shape, seed=seed) / 4 for seed, weights in enumerate(layer.get_weights())])
     return [layer(inputs)]
 
 
@@ -159,9 +153,7 @@ def training(place: Place) -> list[Any]:
 def data_loader(place: Place) -> list[Any]:
     with tf.device("/CPU:0"):
         rows = tf.data.Dataset.from_tensor_slices(data(16, 64))
-        batches = list(
-            rows.map(tf.negative, num_parallel_calls=None if place.reference else 2).batch(4).prefetch(2)
-        )
+        batches = list(rows.map(tf.negative, num_parallel_calls=None if place.reference else 2).batch(4).prefetch(2))
     return [tf.add_n(batches)]
 
 

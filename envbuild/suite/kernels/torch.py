@@ -132,9 +132,7 @@ def compilation(place: Place) -> list[Any]:
 
 def training(place: Place) -> list[Any]:
     torch.manual_seed(0)
-    model = torch.nn.Sequential(torch.nn.Linear(16, 32), torch.nn.Tanh(), torch.nn.Linear(32, 1)).to(
-        device(place)
-    )
+    model = torch.nn.Sequential(torch.nn.Linear(16, 32), torch.nn.Tanh(), torch.nn.Linear(32, 1)).to(device(place))
     optimiser = torch.optim.SGD(model.parameters(), lr=0.1)
     inputs = array(place, 64, 16).float()
     targets, scale, losses = inputs[:, :1] - inputs[:, 1:2], 128.0, []
@@ -183,9 +181,7 @@ def all_reduce(place: Place) -> list[Any]:
         raise Skip("there is only one GPU")
     if place.reference:
         return [torch.ones(2)]
-    if not torch.distributed.is_available() or (
-        place.gpu is not None and not torch.distributed.is_nccl_available()
-    ):
+    if not torch.distributed.is_available() or (place.gpu is not None and not torch.distributed.is_nccl_available()):
         raise Skip("this build has no backend for it")
     with tempfile.TemporaryDirectory() as folder:
         shared = {
@@ -198,19 +194,14 @@ def all_reduce(place: Place) -> list[Any]:
         processes = [subprocess.Popen(command, env={**shared, "RANK": str(rank)}) for rank in range(ranks)]
         if any(process.wait() for process in processes):
             raise RuntimeError("a rank failed")
-        sums = torch.cat([torch.load(os.path.join(folder, str(rank))) for rank in range(ranks)]).to(
-            device(place)
-        )
+        sums = torch.cat([torch.load(os.path.join(folder, str(rank))) for rank in range(ranks)]).to(device(place))
     return [torch.stack([sums.min(), sums.max()]) / sum(range(1, ranks + 1))]
 
 
 KERNELS = [
     Kernel("elementwise", elementwise, slow=True),  # the first kernel waits for any PTX to compile
     Kernel("numpy", numpy_bridge),
-    *(
-        Kernel(f"matmul-{p}", partial(matmul, p), p)
-        for p in ("float32", "float64", "tf32", "float16", "bfloat16")
-    ),
+    *(Kernel(f"matmul-{p}", partial(matmul, p), p) for p in ("float32", "float64", "tf32", "float16", "bfloat16")),
     Kernel("convolution", convolution, "tf32"),
     Kernel("lstm", lstm, "tf32"),
     Kernel("attention", attention, "float16"),

@@ -108,6 +108,4 @@ def installed_extensions() -> list[Kernel]:
         causal_conv1d: "float32",
         mamba_ssm: "tf32",
     }
-    return [
-        Kernel(run.__name__, run, p, slow=True) for run, p in precisions.items() if find_spec(run.__name__)
-    ]
+    return [Kernel(run.__name__, run, p, slow=True) for run, p in precisions.items() if find_spec(run.__name__)]
