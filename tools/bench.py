@@ -100,7 +100,8 @@ def doctor() -> Iterator[bool]:
     peer, smi = install("peer", "env-doctor"), SCRATCH / "smi/nvidia-smi"
     smi.parent.mkdir(exist_ok=True)
     smi.write_text(
-        '#!/bin/sh\ncase "$1" in --query-gpu=name,driver*) echo "NVIDIA A100-SXM4-40GB, 535.104.05, 40960, Disabled, 8.0" ;;\n'
+        '#!/bin/sh\ncase "$1" in --query-gpu=name,driver*) '
+        'echo "NVIDIA A100-SXM4-40GB, 535.104.05, 40960, Disabled, 8.0" ;;\n'
         '*) echo "| NVIDIA-SMI 535.104.05  Driver Version: 535.104.05  CUDA Version: 12.2 |" ;; esac\n'
     )
     smi.chmod(0o755)

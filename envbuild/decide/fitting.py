@@ -9,7 +9,8 @@ from envbuild.core.findings import FAIL, UNKNOWN, WARN, Finding
 from envbuild.matrix.records import Gpu
 
 GIB = 1 << 30
-# Bytes for each weight: frozen, and trained. Mixed precision keeps 32-bit weights; adapters on a quantised model are 16-bit.
+# Bytes for each weight: frozen, and trained.
+# Mixed precision keeps 32-bit weights; adapters on a quantised model are 16-bit.
 PRECISIONS = {
     "fp32": (4, 4),
     "mixed": (4, 4),

@@ -22,7 +22,7 @@ def group_files(locks: dict[str, Lock], templates: Templates) -> dict[str, str]:
 
 
 def pipeline(system: str, folder: str, locks: dict[str, Lock], source: str, templates: Templates) -> str:
-    """`folder` and the keys of `locks` are paths from the repository's root. `source` is what pip installs envbuild from."""
+    """Paths are from the repository's root. `source` is what pip installs envbuild from."""
     jobs = [
         {
             "folder": path,

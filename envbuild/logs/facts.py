@@ -105,7 +105,8 @@ RULES = [
     Rule(
         "cudnn",
         "cudnn",
-        rf"(?:Loaded runtime CuDNN library: |{_LISTED}(?:nvidia-cudnn-cu\d\d|cudnn)(?:==|[ \t]{{1,80}}))(\d\.\d{{1,2}}(?:\.\d+){{0,2}})",
+        rf"(?:Loaded runtime CuDNN library: |{_LISTED}(?:nvidia-cudnn-cu\d\d|cudnn)(?:=="
+        rf"|[ \t]{{1,80}}))(\d\.\d{{1,2}}(?:\.\d+){{0,2}})",
     ),
     Rule("cudnn", "cudnn", r"(?<![\w-])cudnn ?v?(\d\.\d{1,2}(?:\.\d+)?)\b", sure=False),
 ]
@@ -135,7 +136,10 @@ class FactFinder:
             for gpu in self.gpus.models
             if gpu.kind == "data-centre" and (len(gpu.name) > 3 or gpu.name in self.gpus.typical)
         ]
-        self._mention = rf"((?:{'|'.join(self.gpus.family_words)})[\w -]{{2,50}})|(?<![a-z\d])((?-i:{'|'.join(map(re.escape, bare))}))(?![a-z\d])"
+        self._mention = (
+            rf"((?:{'|'.join(self.gpus.family_words)})[\w -]{{2,50}})"
+            rf"|(?<![a-z\d])((?-i:{'|'.join(map(re.escape, bare))}))(?![a-z\d])"
+        )
 
     def read(self, page: Page) -> None:
         for name in self.frameworks:

@@ -12,7 +12,8 @@ LONG = 100_000
 _COLOURS = re.compile(r"(?:\x1b|\\x1b|\\033|\^\[|\ufffd|\u241b)\[[0-9;?]{0,30}[A-Za-z]")
 # What CI systems, launchers, quoting and rich's boxes put before each line, wrapped ones included.
 _PREFIX = re.compile(
-    r"^(?:[ \t]{0,40}(?:[>\u2502]|\[[^\]\n]{1,40}\]:?|\([\w ]{0,30}pid=[^)\n]{1,40}\)|#\d+ [\d.]+|[\w.-]{1,40}[ ]{1,20}\|"
+    r"^(?:[ \t]{0,40}(?:[>\u2502]|\[[^\]\n]{1,40}\]:?|\([\w ]{0,30}pid=[^)\n]{1,40}\)|#\d+ [\d.]+"
+    r"|[\w.-]{1,40}[ ]{1,20}\|"
     r"|\d{1,4}:(?= )|\d{4}-\d\d-\d\d[T ][\d:.,]{8,20}Z?:?(?: stderr F| stdout F)?)){1,4}",
     re.M,
 )

@@ -6,7 +6,10 @@ from envbuild.decide.grid import Grid
 from envbuild.decide.templating import Templates
 from envbuild.reports.table import table
 
-LEGEND = "A number is the CUDA of the default index's build; cu126 is a build on PyTorch's own index. ! has a catch. - does not run."
+LEGEND = (
+    "A number is the CUDA of the default index's build; cu126 is a build on PyTorch's own index. ! has a catch. "
+    "- does not run."
+)
 
 
 def grid_text(grids: list[Grid]) -> str:

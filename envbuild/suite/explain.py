@@ -9,11 +9,16 @@ from ..core.arch import Capability, Support, mismatch_cause, parse_targets, spel
 from ..core.findings import FAIL, WARN, Finding
 
 _FIXES = {
-    "wrong-result": "Do not train with this stack on this GPU. `envbuild check` says whether they fit; if they do, test the card.",
+    "wrong-result": (
+        "Do not train with this stack on this GPU. `envbuild check` says whether they fit; if they do, test the card."
+    ),
     "cpu-fallback": "A CUDA library probably failed to load. `envbuild audit` or `envbuild doctor` names it.",
     "cpu-build": "Install a CUDA build; `envbuild make` chooses one.",
     "crash": "`envbuild audit` looks for libraries that clash. dmesg shows whether the system ran out of memory.",
-    "hang": "A first start that compiles PTX can take many minutes: raise --timeout. Otherwise look for Xid errors in dmesg.",
+    "hang": (
+        "A first start that compiles PTX can take many minutes: raise --timeout. "
+        "Otherwise look for Xid errors in dmesg."
+    ),
 }
 
 

@@ -42,7 +42,10 @@ def _architectures(config: dict[str, Any]) -> Iterator[Finding]:
     for gpu in config["gpus"] if declared else []:
         capability = Capability.parse(gpu["capability"])
         if support(declared, capability) is Support.NONE:
-            message = f"The installed {name} has no code for the {gpu['name']} ({capability.sm}), only {spell_targets(declared)}."
+            message = (
+                f"The installed {name} has no code for the {gpu['name']} ({capability.sm}), only "
+                f"{spell_targets(declared)}."
+            )
             yield Finding(mismatch_cause(declared, capability), FAIL, message, fix)
 
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from envbuild.core.errors import BadInput, EnvbuildError, Failed, Unknown
 from envbuild.core.findings import FAIL, OK, WARN, Finding, ranked, verdict
 from envbuild.core.reference import Reference
+from envbuild.core.secrets import redact
 from envbuild.decide.auditing import Audit
 from envbuild.decide.lock import Lock
 from envbuild.decide.sbom import cyclonedx
@@ -27,7 +28,10 @@ from envbuild.world.settings import Settings, read_settings
 
 # Written by the engine into every container, so they are not the image's.
 _NOT_THE_IMAGE = re.compile(r"(\.dockerenv|etc/(hosts|hostname|resolv\.conf|mtab)|(dev|proc|sys|run)(/.*)?)")
-_NETWORK = r"Failed to (fetch|download)|Temporary failure|Could not resolve|no such host|dial tcp|could not be downloaded|failed to resolve source|pull access denied|certificate|no space left|exec format error"
+_NETWORK = (
+    r"Failed to (fetch|download)|Temporary failure|Could not resolve|no such host|dial tcp|could not be downloaded"
+    r"|failed to resolve source|pull access denied|certificate|no space left|exec format error"
+)
 
 
 class Options(NamedTuple):
@@ -55,6 +59,10 @@ def build(folder: Path, lock: Lock, engine: Engine, matrix: Matrix, options: Opt
         Reference.parse(tag)
     if options.push and not options.tags:
         raise BadInput("--push needs a name to push to.", "Add --tag REGISTRY/NAME:TAG.")
+    if redact(options.apt_mirror) != options.apt_mirror:
+        raise BadInput(
+            "--apt-mirror holds a login, which would stay in the image's history.", "Use a mirror that needs none."
+        )
     arguments = {"APT_MIRROR": options.apt_mirror, "MAX_JOBS": str(options.jobs or "")}
     job = BuildJob(
         from_folder(folder, "."),
@@ -108,7 +116,10 @@ def _build_error(tail: str) -> EnvbuildError:
             "Find out why before you lock again.",
         )
     if re.search(_NETWORK, tail):
-        fix = "Check the network, proxy, logins and disk space. An image for another CPU needs QEMU. --network host may help."
+        fix = (
+            "Check the network, proxy, logins and disk space. An image for another CPU needs QEMU. "
+            "--network host may help."
+        )
         return Unknown("build-unfinished", f"The build could not finish.\n{quoted}", fix)
     return Failed("build-failed", f"The build failed.\n{quoted}")
 
@@ -120,7 +131,10 @@ def _system_source(lock: Lock, engine: Engine, options: Options) -> list[Finding
         or engine.read_file(lock.image, "/etc/envbuild/system-packages").strip() != "base"
     ):
         return []
-    message = f"System packages came from the base's own sources, not Debian's snapshot of {lock.system_date[:8]}, so they can change."
+    message = (
+        f"System packages came from the base's own sources, not Debian's snapshot of {lock.system_date[:8]}, so they "
+        "can change."
+    )
     return [
         Finding(
             "system-unpinned",

@@ -12,28 +12,23 @@ from typing import Any, NamedTuple
 from envbuild.core.errors import BadInput
 from envbuild.core.findings import Finding, ranked
 from envbuild.core.reference import Reference
-from envbuild.core.versions import within
 from envbuild.decide.alternatives import Alternative
 from envbuild.decide.config import Config
 from envbuild.decide.lock import Lock, fingerprint
-from envbuild.decide.pins import Pins, moved
+from envbuild.decide.pins import moved
 from envbuild.decide.plan import Outcome
-from envbuild.decide.pythons import permitted_pythons
 from envbuild.decide.request import Request, Wanted, read_request
 from envbuild.matrix.catalogue import Matrix
-from envbuild.projects.mending import Wishes, mend, name_of
-from envbuild.projects.project import Project
+from envbuild.projects.mending import mend, name_of
 from envbuild.workflows import machine
 from envbuild.workflows.asking import Asker
 from envbuild.workflows.assembling import assemble
 from envbuild.workflows.base import PinnedBase, pin_base
-from envbuild.workflows.locking import Locked
 from envbuild.workflows.reading import from_folder, read_project
-from envbuild.workflows.solving import Solver
+from envbuild.workflows.resolving import resolve
 from envbuild.workflows.sources import require_capable
 from envbuild.workflows.writing import Existing, read_existing, write_folder
-from envbuild.world.resolver import Question, Resolver
-from envbuild.world.resources import user_matrix
+from envbuild.world.resolver import Resolver
 from envbuild.world.settings import read_settings
 
 # A change to any of these is a new question, so the stack is chosen afresh.
@@ -92,7 +87,7 @@ def make(request: Request, folder: Path, matrix: Matrix, options: Options | None
         as_typed = tuple(
             os.path.relpath(from_folder(folder, path)) for path in request.requirements
         )  # for commands to paste
-        locked = _solve(request._replace(driver=driver, requirements=as_typed), target, project, wishes, kept, asker)
+        locked = resolve(request._replace(driver=driver, requirements=as_typed), target, project, wishes, kept, asker)
     if isinstance(locked, Outcome):
         return Made(locked.findings, None, locked.alternatives)
     if driver != request.driver:
@@ -166,94 +161,3 @@ def _kept(existing: Existing, request: Request, options: Options) -> Existing:
     return existing._replace(
         lock=lock if same and lock.plan.get("framework") not in names else lock._replace(plan={}), pins=pins
     )
-
-
-def _solve(
-    request: Request, target: Wanted, project: Project, wishes: Wishes, kept: Existing, asker: Asker
-) -> Locked | Outcome:
-    pythons = permitted_pythons(
-        [f"=={target.python}.*"] if target.python else project.python, request.as_of, asker.matrix
-    )
-    if not pythons:
-        asked = target.python or " and ".join(project.python)
-        raise BadInput(
-            f"No image can be made for Python {asked}.",
-            f"Give --python as one of {', '.join(asker.matrix.pythons)}.",
-        )
-    wishes = _without_unknown_conda_names(wishes, project, asker)
-    question = _question(request, target, project, wishes, kept.pins, asker)
-    solver = Solver(request, wishes, question, pythons, asker)
-    if _measure_new_releases(solver.wanted(), asker):
-        solver = Solver(request, wishes, question, pythons, asker)
-    before = kept.lock.plan if kept.lock else {}
-    locked: Locked | Outcome | None = None
-    if before:
-        locked = solver.again(*(before.get(key, "") for key in ("framework", "version", "cuda", "cudnn", "python")))
-    if locked is None:
-        # The old stack's packages must not stand in for what the project allows.
-        packages = asker.matrix.packages
-        loose = [
-            pin
-            for pin in kept.pins.values()
-            if not (pin.url or "+" in pin.version or packages.is_framework(pin.name) or packages.is_cuda(pin.name))
-        ]
-        solver.project = question._replace(keep=tuple(pin.requirement for pin in loose))
-        locked = solver.solve()
-    if isinstance(locked, Outcome):
-        return locked
-    asked_for = {name_of(wish): wish.requirement.url for wish in wishes.packages if wish.requirement.url}
-    return locked._replace(
-        pins={n: p._replace(index=asked_for.get(n, "")) if p.url else p for n, p in locked.pins.items()}
-    )
-
-
-def _question(request: Request, target: Wanted, project: Project, wishes: Wishes, kept: Pins, asker: Asker) -> Question:
-    lines = [str(wish.requirement) for group in wishes.frameworks.values() for wish in group if wish.requirement.extras]
-    for wish in wishes.packages:
-        line, url, pin = str(wish.requirement), wish.requirement.url, kept.get(name_of(wish))
-        if url and pin and pin.index == url:  # a branch stays at the commit that it was locked to
-            line, url = line.replace(url, pin.url), pin.url
-        if url:
-            asker.inspect_link(name_of(wish), url)
-        lines.append(line)
-    return Question(
-        tuple(lines),
-        python="",
-        cpu=target.platform.cpu,
-        glibc=asker.matrix.bases[0].glibc,
-        constraints=tuple(str(wish.requirement) for wish in wishes.constraints),
-        pages=tuple(wishes.pages),
-        indexes=tuple(wishes.indexes),
-        keep=tuple(pin.requirement for pin in kept.values() if not pin.url),
-        as_of=request.as_of,
-        prereleases=project.prereleases,
-    )
-
-
-def _without_unknown_conda_names(wishes: Wishes, project: Project, asker: Asker) -> Wishes:
-    absent = [
-        wish for wish in wishes.packages if name_of(wish) in project.from_conda and not asker.index.links(name_of(wish))
-    ]
-    wishes.notes.extend(
-        f"{wish.origin}: {name_of(wish)} is left out: the index has no package of that name." for wish in absent
-    )
-    return wishes._replace(packages=[wish for wish in wishes.packages if wish not in absent])
-
-
-def _measure_new_releases(every: list[Wanted], asker: Asker) -> bool:
-    """A pinned release that the matrix lacks is read from its wheel, into the user's own matrix folder."""
-    lacking = [w for w in every if w.versions and not any(within(release, w.versions) for release in w.framework.rows)]
-    if lacking:
-        from envbuild.workflows.refresh import Refresh
-
-        refresh = Refresh(asker.matrix, asker.index, user_matrix(), lambda _: None)
-        for wanted in lacking:
-            refresh.framework(
-                wanted.framework,
-                wanted.versions,
-                "" if wanted.request.pypi_only else wanted.request.framework_index or None,
-            )
-        asker.matrix = Matrix(
-            list(dict.fromkeys([*asker.matrix.folders[:1], user_matrix(), *asker.matrix.folders[1:]]))
-        )
-    return bool(lacking)

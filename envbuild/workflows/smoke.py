@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
@@ -24,6 +25,7 @@ from envbuild.world.files import read_text
 from envbuild.world.processes import Deadline, Finished, stream
 
 Report = dict[str, Any]
+_CONVERTING = threading.Lock()
 MAX_CHECKS = 64 << 10  # they travel in one argument
 
 
@@ -188,9 +190,10 @@ class _Run:
             return f"docker://{self.image}"
         engine = find_engine(self.options.engine)
         path = _shared() / f"{self._require_image(engine)['Id'].removeprefix('sha256:')[:16]}.sif"
-        if not path.exists():
-            self.options.progress(f"Converting {self.image} to {path}")
-            runners.make_sif(engine, self.image, path, lambda _: None, self.deadline)
+        with _CONVERTING:  # two targets may want the same file
+            if not path.exists():
+                self.options.progress(f"Converting {self.image} to {path}")
+                runners.make_sif(engine, self.image, path, lambda _: None, self.deadline)
         return str(path)
 
     def _apptainer(self) -> Finished:

@@ -156,7 +156,7 @@ class Solver:
     def _candidates(
         self, first: Wanted, others: list[Wanted], ceiling: str, found: Survey
     ) -> Iterator[tuple[Stack, str, tuple[str, ...]]]:
-        """Stacks that the project's requirements admit, newest first, each with a Python and the pins that go with it."""
+        """Stacks that the project admits, newest first, each with a Python and its pins."""
         name, passed = first.framework.name, set()
         while True:
             releases = [

@@ -32,7 +32,8 @@ def require_capable(names: Iterable[str], gpus: tuple[Gpu, ...], matrix: Matrix)
 def plan_sources(locked: Locked, locals: tuple[Local, ...], kept: Existing, look_at_all: bool, asker: Asker) -> Sources:
     packages, pins = asker.matrix.packages, locked.pins
     require_capable(pins, locked.plan.wanted.gpus, asker.matrix)
-    # Looking costs a second run of the resolver. A framework's own dependencies have no wheel only if they are one file.
+    # Looking costs a second run of the resolver. Among torch's own dependencies, only one with a single file
+    # could lack a wheel.
     doubtful = {
         n: p
         for n, p in pins.items()
@@ -88,7 +89,9 @@ def _with_nvcc(sources: Sources, locked: Locked, kept: Existing, matrix: Matrix)
         names = ", ".join(sorted({*sources.compiled, *(local.name for local in sources.locals if local.cuda)}))
         raise Failed(
             "missing-library",
-            f"{names} must be compiled with nvcc {stack.cuda}, and envbuild can fetch nvcc only from CUDA {rules.nvcc_from} on.",
-            f"Give a --base-image that has nvcc {stack.cuda} and Python {locked.plan.python}, or move to a newer framework.",
+            f"{names} must be compiled with nvcc {stack.cuda}, and envbuild can fetch nvcc only from CUDA "
+            f"{rules.nvcc_from} on.",
+            f"Give a --base-image that has nvcc {stack.cuda} and Python {locked.plan.python}, or move to a newer "
+            "framework.",
         )
     return sources

@@ -18,7 +18,7 @@ class Survey(NamedTuple):
 
 
 def survey(question: Question, direct: list[Wish], pythons: list[str], platform: Platform, asker: Asker) -> Survey:
-    """The first Python on which no direct requirement is held back and nothing needs compiling, or the nearest to it."""
+    """The first Python on which no direct requirement is held back and nothing needs compiling, or the closest."""
     if len(pythons) == 1:
         return Survey(pythons[0], asker.resolve(question._replace(python=pythons[0])))
     ranges = {name_of(wish): str(wish.requirement.specifier) for wish in direct if not wish.requirement.url}

@@ -53,8 +53,10 @@ def write_folder(folder: Path, files: Mapping[str, str], config: Config, lock: L
         lost += [CONFIG] * (written is not None and found != config and written != (found and format_config(found)))
         if lost and not force:
             raise BadInput(
-                f"{', '.join(lost)} in {folder} {'was' if len(lost) == 1 else 'were'} written or edited by someone else. Nothing was changed.",
-                f"Put your change into {CONFIG} and run `envbuild make --out` with no other option, choose another --out, or overwrite with --force.",
+                f"{', '.join(lost)} in {folder} {'was' if len(lost) == 1 else 'were'} written or edited by "
+                "someone else. Nothing was changed.",
+                f"Put your change into {CONFIG} and run `envbuild make --out` with no other option, choose "
+                "another --out, or overwrite with --force.",
             )
         lock = lock._replace(files={name: fingerprint(text) for name, text in sorted(files.items())})
         replace_files(

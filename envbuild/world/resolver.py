@@ -35,7 +35,10 @@ _REPLACED = (
     "UV_EXCLUDE_NEWER",
     "UV_PROJECT",
 )
-_UNREACHABLE = r"Failed to (fetch|download `|read `--find-links`)|error sending request|Request failed|could not be queried|network was disabled|Git operation failed"
+_UNREACHABLE = (
+    r"Failed to (fetch|download `|read `--find-links`)|error sending request|Request failed|could not be queried"
+    r"|network was disabled|Git operation failed"
+)
 
 
 class Question(NamedTuple):

@@ -30,7 +30,7 @@ def read_file(path: Path) -> Tree:
 
 
 def read_folder(root: Path) -> Tree:
-    """Paths are this machine's own. Links to files are followed, as package managers use them; links to folders are not."""
+    """Paths are this machine's own. Links to files are followed; links to folders are not."""
     tree, folders = Tree(), [str(root.resolve())]
     while folders:
         try:

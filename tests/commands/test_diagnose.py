@@ -64,12 +64,20 @@ LOGS = [
 ]
 HEALTHY = [
     OLD_BANNER
-    + "PyTorch version: 2.0.1+cu117\nIs CUDA available: True\nNCCL INFO NET/Plugin: libnccl-net.so: cannot open shared object file\nloss 0.3",
-    "E cuda_fft.cc:609] Unable to register cuFFT factory: Attempting to register factory for plugin cuFFT when one has already been registered\n"
-    "W dso_loader.cc:64] Could not load dynamic library 'libnvinfer.so.7'; dlerror: libnvinfer.so.7: cannot open shared object file\n"
-    "Allocator (GPU_0_bfc) ran out of memory trying to allocate 2.1GiB with freed_by_count=0. The caller indicates that this is not a failure\n"
-    "Created device /device:GPU:0: name: NVIDIA GeForce RTX 4090, compute capability: 8.9\nptxas does not support CC 8.9\ntensorflow 2.10.1",
-    "jax 0.4.30 on a Tesla V100\nUnable to initialize backend 'tpu': libtpu.so: cannot open shared object file\n[cuda(id=0)]\nstep 1 loss 2.3",
+    + (
+        "PyTorch version: 2.0.1+cu117\nIs CUDA available: True\nNCCL INFO NET/Plugin: libnccl-net.so: "
+        "cannot open shared object file\nloss 0.3"
+    ),
+    "E cuda_fft.cc:609] Unable to register cuFFT factory: "
+    "Attempting to register factory for plugin cuFFT when one has already been registered\n"
+    "W dso_loader.cc:64] Could not load dynamic library 'libnvinfer.so.7'; dlerror: libnvinfer.so.7: "
+    "cannot open shared object file\n"
+    "Allocator (GPU_0_bfc) ran out of memory trying to allocate 2.1GiB with freed_by_count=0. "
+    "The caller indicates that this is not a failure\n"
+    "Created device /device:GPU:0: name: NVIDIA GeForce RTX 4090, compute capability: 8.9\n"
+    "ptxas does not support CC 8.9\ntensorflow 2.10.1",
+    "jax 0.4.30 on a Tesla V100\nUnable to initialize backend 'tpu': libtpu.so: cannot open shared object file\n"
+    "[cuda(id=0)]\nstep 1 loss 2.3",
     "",
 ]
 
@@ -117,7 +125,10 @@ def test_a_healthy_log_raises_nothing(matrix, log):
 
 
 def test_memory_or_the_program_gets_no_rebuild_and_says_how_to_tell(matrix):
-    log = "RTX 2080 Ti\nCUDA out of memory.\nCUBLAS_STATUS_ALLOC_FAILED when calling cublasCreate\nCUDA error: misaligned address"
+    log = (
+        "RTX 2080 Ti\nCUDA out of memory.\nCUBLAS_STATUS_ALLOC_FAILED when calling cublasCreate\nCUDA error: "
+        "misaligned address"
+    )
     found = diagnosis(matrix, log)
     assert [finding.cause for finding in found.findings] == [
         "out-of-memory",

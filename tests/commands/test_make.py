@@ -195,7 +195,10 @@ def test_nothing_of_a_persons_is_overwritten_without_force(small):
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-8-sig", "cp1252"])
 def test_a_config_as_people_save_it(small, encoding):
     Path("gpu-env").mkdir()
-    text = f'# café\nGPU = "V100"\nframework = "torch"\npython = 3.10\ndriver = 535\npypi-only = true\nbase_image = "{PINNED_BASE}"\n'
+    text = (
+        '# café\nGPU = "V100"\nframework = "torch"\npython = 3.10\ndriver = 535\n'
+        f'pypi-only = true\nbase_image = "{PINNED_BASE}"\n'
+    )
     Path("gpu-env/envbuild.toml").write_bytes(text.replace("\n", "\r\n").encode(encoding))
     plan = make()["plan"]
     assert (plan["version"], plan["python"]) == ("2.10.0", "3.10")
@@ -203,9 +206,15 @@ def test_a_config_as_people_save_it(small, encoding):
 
 @pytest.mark.parametrize(
     ("line", "said"),
-    [("drivr = 5", "Did you mean `driver`"), ("driver = 535.104.05", "quotes"), ('system = ["a; rm"]', "Debian package"),
-     ('env = { HF_TOKEN = "hunter2" }', "credential"), ('env = { A = "x\\nRUN y" }', "line break"), ('as_of = "last year"', "not a date")],
-)  # fmt: skip
+    [
+        ("drivr = 5", "Did you mean `driver`"),
+        ("driver = 535.104.05", "quotes"),
+        ('system = ["a; rm"]', "Debian package"),
+        ('env = { HF_TOKEN = "hunter2" }', "credential"),
+        ('env = { A = "x\\nRUN y" }', "line break"),
+        ('as_of = "last year"', "not a date"),
+    ],
+)
 def test_a_bad_config_names_the_cause(small, line, said):
     Path("gpu-env").mkdir()
     Path("gpu-env/envbuild.toml").write_text(
@@ -266,7 +275,10 @@ def test_runs_at_once_leave_one_whole_folder(small):
 def test_several_environments_and_their_pipelines(small):
     Path("gpu-env").mkdir()
     Path("r.txt").write_text("filelock\n")
-    config = f'pypi_only = true\nrequirements = ["../r.txt"]\nbase_image = "{PINNED_BASE}"\n[matrix]\ngpu = ["v100", "h100"]\nframework = ["torch"]\n'
+    config = (
+        f'pypi_only = true\nrequirements = ["../r.txt"]\nbase_image = "{PINNED_BASE}"\n'
+        '[matrix]\ngpu = ["v100", "h100"]\nframework = ["torch"]\n'
+    )
     Path("gpu-env/envbuild.toml").write_text(config)
     made = make("--ci", "github")
     assert {name: one["plan"]["version"] for name, one in made["environments"].items()} == {

@@ -6,7 +6,10 @@ import pytest
 from tests.support.index import Index, sdist, wheel
 from tests.support.running import PINNED_BASE, result, shell
 
-SETUP = "from setuptools import setup\nfrom torch.utils.cpp_extension import CUDAExtension\nsetup(name={name!r}, install_requires=['filelock'])\n"
+SETUP = (
+    "from setuptools import setup\nfrom torch.utils.cpp_extension import CUDAExtension\n"
+    "setup(name={name!r}, install_requires=['filelock'])\n"
+)
 
 
 def make(requirements, *options, name="r.txt", **more):
@@ -76,7 +79,10 @@ def test_a_freeze_is_mended_in_the_open_and_system_libraries_are_added(small, in
 
 
 def test_a_conda_file_lists_what_is_not_carried_over(small):
-    text = "dependencies:\n- python=3.10\n- pytorch::pytorch=2.0.1\n- cudatoolkit=11.7\n- onlyonconda\n- ffmpeg\n- pip:\n  - filelock\n"
+    text = (
+        "dependencies:\n- python=3.10\n- pytorch::pytorch=2.0.1\n- cudatoolkit=11.7\n- onlyonconda\n- ffmpeg\n"
+        "- pip:\n  - filelock\n"
+    )
     plan = make(text, "--gpu", "t4", name="environment.yml")["plan"]
     assert (plan["version"], plan["python"]) == ("2.0.1", "3.10")
     assert all(any(word in note for note in plan["notes"]) for word in ("cudatoolkit", "onlyonconda", "ffmpeg"))

@@ -1,4 +1,4 @@
-"""A small environment in real Docker and Podman. torch is a stand-in wheel; NumPy, uv and Debian's packages are real."""
+"""A small environment in real Docker and Podman. torch is a stand-in wheel; the rest is real."""
 
 import json
 import os
@@ -37,10 +37,16 @@ def make(folder, server, release="2.14.1", packages="private\nfromsource\n"):
         f"--extra-index-url {server.url.replace('//', f'//me:{PASSWORD}@')}/simple\n{packages}"
     )
     settings = {
-        "gpu": "a100", "framework": f"torch=={release}+cu126", "python": "3.11", "platform": platform.machine(),
-        "requirements": "../r.txt", "framework_index": f"{server.url}/whl", "base_image": os.environ["ENVBUILD_TEST_BASE"],
-        "source": True, "env.ODD": VALUE,
-    }  # fmt: skip
+        "gpu": "a100",
+        "framework": f"torch=={release}+cu126",
+        "python": "3.11",
+        "platform": platform.machine(),
+        "requirements": "../r.txt",
+        "framework_index": f"{server.url}/whl",
+        "base_image": os.environ["ENVBUILD_TEST_BASE"],
+        "source": True,
+        "env.ODD": VALUE,
+    }
     (folder / "gpu-env/envbuild.toml").write_text(
         "".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
     )

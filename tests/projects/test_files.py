@@ -29,7 +29,8 @@ def lines(wishes):
 def test_requirements_as_pip_reads_them(read, matrix):
     project = read(
         {
-            "r.txt": "-r sub\\more.txt\n-c pins.txt\n--extra-index-url=https://download.pytorch.org/whl/cu118\n--no-binary six\n"
+            "r.txt": "-r sub\\more.txt\n-c pins.txt\n"
+            "--extra-index-url=https://download.pytorch.org/whl/cu118\n--no-binary six\n"
             "Torch==2.0.1+cu118 \\\n  --hash=sha256:00  # why\ngit+https://host/a/tool.git@v1\n"
             "https://host/x/lib-1.0-py3-none-any.whl ; python_version > '3'\ncolorama; os_name == 'nt'\n",
             "sub/more.txt": "numpy >= 1.2\n",
@@ -70,8 +71,10 @@ def test_files_as_people_save_them(read, name, encoding, newline):
 
 def test_pyproject_extras_and_groups(read):
     text = (
-        '[project]\nname = "mine"\ndependencies = ["a"]\n[project.optional-dependencies]\nall = ["mine[Train_It]", "c"]\ntrain-it = ["b"]\nother = ["z"]\n'
-        '[dependency-groups]\ndev = [{include-group = "test"}]\ntest = ["d"]\n[tool.uv.sources]\nc = { git = "https://host/c", tag = "v1" }\n'
+        '[project]\nname = "mine"\ndependencies = ["a"]\n[project.optional-dependencies]\n'
+        'all = ["mine[Train_It]", "c"]\ntrain-it = ["b"]\nother = ["z"]\n'
+        '[dependency-groups]\ndev = [{include-group = "test"}]\ntest = ["d"]\n'
+        '[tool.uv.sources]\nc = { git = "https://host/c", tag = "v1" }\n'
     )
     assert lines(read({"pyproject.toml": text}, extra=("all",), group=("dev",)).wishes) == [
         "a",
@@ -86,7 +89,10 @@ def test_pyproject_extras_and_groups(read):
 def test_poetry(read):
     project = read(
         {
-            "pyproject.toml": '[tool.poetry.dependencies]\npython = "^3.9"\na = "^0.2.1"\nb = { version = "~1.4", extras = ["x"] }\nc = "1.0"\n'
+            "pyproject.toml": (
+                '[tool.poetry.dependencies]\npython = "^3.9"\na = "^0.2.1"\n'
+                'b = { version = "~1.4", extras = ["x"] }\nc = "1.0"\n'
+            )
         }
     )
     assert lines(project.wishes) == ["a<0.3,>=0.2.1", "b[x]<1.5,>=1.4", "c==1.0"] and project.python == [">=3.9,<4"]
@@ -94,10 +100,19 @@ def test_poetry(read):
 
 @pytest.mark.parametrize(
     ("entry", "meant"),
-    [("pytorch=1.12", ["torch==1.12.*"]), ("numpy=1.21.5=py38h_0", ["numpy==1.21.5.*"]), ("scipy >=1.5, <2", ["scipy<2,>=1.5"]),
-     ("conda-forge::py-opencv", ["opencv-python-headless"]), ("pandas 1.3.*", ["pandas==1.3.*"]), ("librosa", ["librosa"]),
-     ("tensorflow-gpu==2.4.1", ["tensorflow==2.4.1"]), ("_libgcc_mutex=0.1=main", []), ("jpeg=9e=h7f8", []), ("a=1|2", [])],
-)  # fmt: skip
+    [
+        ("pytorch=1.12", ["torch==1.12.*"]),
+        ("numpy=1.21.5=py38h_0", ["numpy==1.21.5.*"]),
+        ("scipy >=1.5, <2", ["scipy<2,>=1.5"]),
+        ("conda-forge::py-opencv", ["opencv-python-headless"]),
+        ("pandas 1.3.*", ["pandas==1.3.*"]),
+        ("librosa", ["librosa"]),
+        ("tensorflow-gpu==2.4.1", ["tensorflow==2.4.1"]),
+        ("_libgcc_mutex=0.1=main", []),
+        ("jpeg=9e=h7f8", []),
+        ("a=1|2", []),
+    ],
+)
 def test_conda_entries(read, entry, meant):
     project = read({"e.yml": f"dependencies:\n- {entry}\n"})
     assert lines(project.wishes) == meant and (meant or entry in project.notes[0])
@@ -129,6 +144,7 @@ def test_a_file_included_many_ways_is_read_once(read):
 
 
 def test_a_setup_script_is_read_and_not_run(read, tmp_path):
-    script = f"open({str(tmp_path / 'ran')!r}, 'w')\nNEEDS = ['six']\nsetup(name='x', install_requires=NEEDS, ext_modules=[CUDAExtension()])"
+    script = f"open({str(tmp_path / 'ran')!r}, 'w')\nNEEDS = ['six']\n"
+    script += "setup(name='x', install_requires=NEEDS, ext_modules=[CUDAExtension()])"
     project = read({"r.txt": "./ext\n", "ext/setup.py": script})
     assert lines(project.wishes) == ["six"] and project.locals[0].cuda and not Path(tmp_path, "ran").exists()

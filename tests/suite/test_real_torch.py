@@ -27,9 +27,9 @@ def test_the_kernels_pass_on_the_cpu():
 
 MEASURE = """
 import json, sys, torch
-for dtype, make in (torch.float32, torch.optim.Adam), (torch.bfloat16, torch.optim.Adam), (torch.float32, torch.optim.SGD), (
-    torch.float32, lambda weights, lr: torch.optim.SGD(weights, lr, momentum=0.9)
-):
+from torch.optim import SGD, Adam
+momentum = lambda weights, lr: SGD(weights, lr, momentum=0.9)
+for dtype, make in (torch.float32, Adam), (torch.bfloat16, Adam), (torch.float32, SGD), (torch.float32, momentum):
     model = torch.nn.TransformerEncoderLayer(128, 4).to(dtype)
     optimiser = make(model.parameters(), lr=0.1)
     model(torch.ones(2, 2, 128, dtype=dtype)).sum().backward()

@@ -1,0 +1,108 @@
+"""Setting the solver to work on a project, starting from whatever an existing lock keeps."""
+
+from envbuild.core.errors import BadInput
+from envbuild.core.versions import within
+from envbuild.decide.pins import Pins
+from envbuild.decide.plan import Outcome
+from envbuild.decide.pythons import permitted_pythons
+from envbuild.decide.request import Request, Wanted
+from envbuild.matrix.catalogue import Matrix
+from envbuild.projects.mending import Wishes, name_of
+from envbuild.projects.project import Project
+from envbuild.workflows.asking import Asker
+from envbuild.workflows.locking import Locked
+from envbuild.workflows.solving import Solver
+from envbuild.workflows.writing import Existing
+from envbuild.world.resolver import Question
+from envbuild.world.resources import user_matrix
+
+
+def resolve(
+    request: Request, target: Wanted, project: Project, wishes: Wishes, kept: Existing, asker: Asker
+) -> Locked | Outcome:
+    pythons = permitted_pythons(
+        [f"=={target.python}.*"] if target.python else project.python, request.as_of, asker.matrix
+    )
+    if not pythons:
+        asked = target.python or " and ".join(project.python)
+        raise BadInput(
+            f"No image can be made for Python {asked}.",
+            f"Give --python as one of {', '.join(asker.matrix.pythons)}.",
+        )
+    wishes = _without_unknown_conda_names(wishes, project, asker)
+    question = _question(request, target, project, wishes, kept.pins, asker)
+    solver = Solver(request, wishes, question, pythons, asker)
+    if _measure_new_releases(solver.wanted(), asker):
+        solver = Solver(request, wishes, question, pythons, asker)
+    before = kept.lock.plan if kept.lock else {}
+    locked: Locked | Outcome | None = None
+    if before:
+        locked = solver.again(*(before.get(key, "") for key in ("framework", "version", "cuda", "cudnn", "python")))
+    if locked is None:
+        # The old stack's packages must not stand in for what the project allows.
+        packages = asker.matrix.packages
+        loose = [
+            pin
+            for pin in kept.pins.values()
+            if not (pin.url or "+" in pin.version or packages.is_framework(pin.name) or packages.is_cuda(pin.name))
+        ]
+        solver.project = question._replace(keep=tuple(pin.requirement for pin in loose))
+        locked = solver.solve()
+    if isinstance(locked, Outcome):
+        return locked
+    asked_for = {name_of(wish): wish.requirement.url for wish in wishes.packages if wish.requirement.url}
+    return locked._replace(
+        pins={n: p._replace(index=asked_for.get(n, "")) if p.url else p for n, p in locked.pins.items()}
+    )
+
+
+def _question(request: Request, target: Wanted, project: Project, wishes: Wishes, kept: Pins, asker: Asker) -> Question:
+    lines = [str(wish.requirement) for group in wishes.frameworks.values() for wish in group if wish.requirement.extras]
+    for wish in wishes.packages:
+        line, url, pin = str(wish.requirement), wish.requirement.url, kept.get(name_of(wish))
+        if url and pin and pin.index == url:  # a branch stays at the commit that it was locked to
+            line, url = line.replace(url, pin.url), pin.url
+        if url:
+            asker.inspect_link(name_of(wish), url)
+        lines.append(line)
+    return Question(
+        tuple(lines),
+        python="",
+        cpu=target.platform.cpu,
+        glibc=asker.matrix.bases[0].glibc,
+        constraints=tuple(str(wish.requirement) for wish in wishes.constraints),
+        pages=tuple(wishes.pages),
+        indexes=tuple(wishes.indexes),
+        keep=tuple(pin.requirement for pin in kept.values() if not pin.url),
+        as_of=request.as_of,
+        prereleases=project.prereleases,
+    )
+
+
+def _without_unknown_conda_names(wishes: Wishes, project: Project, asker: Asker) -> Wishes:
+    absent = [
+        wish for wish in wishes.packages if name_of(wish) in project.from_conda and not asker.index.links(name_of(wish))
+    ]
+    wishes.notes.extend(
+        f"{wish.origin}: {name_of(wish)} is left out: the index has no package of that name." for wish in absent
+    )
+    return wishes._replace(packages=[wish for wish in wishes.packages if wish not in absent])
+
+
+def _measure_new_releases(every: list[Wanted], asker: Asker) -> bool:
+    """A pinned release that the matrix lacks is read from its wheel, into the user's own matrix folder."""
+    lacking = [w for w in every if w.versions and not any(within(release, w.versions) for release in w.framework.rows)]
+    if lacking:
+        from envbuild.workflows.refresh import Refresh
+
+        refresh = Refresh(asker.matrix, asker.index, user_matrix(), lambda _: None)
+        for wanted in lacking:
+            refresh.framework(
+                wanted.framework,
+                wanted.versions,
+                "" if wanted.request.pypi_only else wanted.request.framework_index or None,
+            )
+        asker.matrix = Matrix(
+            list(dict.fromkeys([*asker.matrix.folders[:1], user_matrix(), *asker.matrix.folders[1:]]))
+        )
+    return bool(lacking)
