@@ -118,6 +118,5 @@ def test_actionlint_and_bake_accept_their_files(small):
     )
     Path("gpu-env/envbuild.toml").write_text(config)
     shell("actionlint", result("make", "--ci", "github")["pipeline"])
-    buildx = next(Path(os.environ["ENVBUILD_TEST_CLUSTERS"]).rglob("docker-buildx"))
-    printed = json.loads(shell(buildx, "bake", "--print", cwd="gpu-env"))
+    printed = json.loads(shell("docker-buildx", "bake", "--print", cwd="gpu-env"))
     assert {target["context"] for target in printed["target"].values()} == {"torch-v100", "torch-h100"}

@@ -80,7 +80,8 @@ def test_own_extension_has_exactly_the_target(tmp_path):
 def test_flash_attn_compiles_for_the_target_alone(tmp_path):
     make(tmp_path, "3.11", "--gpu", "a100", requirements="flash-attn\n")
     command = [sys.executable, "-m", "envbuild", "build", "--apt-mirror", "base"]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as building:
+    log = tmp_path / "log"
+    with log.open("w") as out, subprocess.Popen(command, cwd=tmp_path, stdout=out, stderr=out) as building:
         compilers = ""
         while building.poll() is None and "cicc" not in compilers:
             compilers = subprocess.run(
@@ -88,7 +89,7 @@ def test_flash_attn_compiles_for_the_target_alone(tmp_path):
             ).stdout
         nvcc = shell("pgrep", "-af", "/opt/nvcc/bin/nvcc .*flash_") if compilers else ""
         building.terminate()
-    assert set(re.findall(r",code=(\w+)", nvcc)) == {"sm_80"}
+    assert set(re.findall(r",code=(\w+)", nvcc)) == {"sm_80"}, log.read_text()[-3000:]
 
 
 @pytest.mark.parametrize(
