@@ -81,13 +81,10 @@ def diagnose() -> Iterator[bool]:
         line.format(n % 8, n // 999, n, generator.random(), generator.random(), generator.choice(words))
         for n in range(14_000)
     )
-    logs = {
-        "10": block[:1_000_000] * 10,
-        "100": block[:1_000_000] * 100,
-        "line": block[:1_000_000].replace("\n", " ") * 50,
-    }
-    for name in list(logs):
-        (SCRATCH / f"{name}.log").write_text(logs.pop(name) + " CUDA out of memory\n")
+    # A megabyte at a time, because a child's peak memory counts its parent's.
+    for name, count, text in (("10", 10, block), ("100", 100, block), ("line", 50, block.replace("\n", " "))):
+        with (SCRATCH / f"{name}.log").open("w") as log:
+            log.writelines([text[:1_000_000]] * count + [" CUDA out of memory\n"])
     small, large, one_line = (
         once([ENVBUILD, "diagnose", SCRATCH / f"{name}.log"], [1]) for name in ("10", "100", "line")
     )

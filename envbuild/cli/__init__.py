@@ -1,5 +1,6 @@
 """The command line. Each command is a module of its own, loaded only when it is used."""
 
+import gc
 import importlib
 import os
 import signal
@@ -44,6 +45,7 @@ def main() -> None:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
     for stream in (sys.stdout, sys.stderr):
         getattr(stream, "reconfigure", lambda **_: None)(errors="backslashreplace")
+    gc.set_threshold(50_000)  # start-up makes many objects and no garbage
     as_json = "--json" in sys.argv[1:]
     try:
         status = envbuild.main(prog_name="envbuild", standalone_mode=False)
@@ -62,4 +64,5 @@ def main() -> None:
             Unknown("system-error", f"{error}.", "Check the path, its permissions and the free space."),
             as_json,
         )
+    gc.freeze()  # or Python spends longer collecting on the way out than `check` spent deciding
     sys.exit(status)

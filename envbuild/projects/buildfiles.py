@@ -5,7 +5,6 @@ import configparser
 import re
 import warnings
 from collections.abc import Callable
-from email.parser import HeaderParser
 from typing import Any, NamedTuple
 
 import tomli
@@ -34,6 +33,8 @@ def parse_toml(text: str, where: str) -> dict[str, Any]:
 
 
 def declared(read: Callable[[str], str | None], where: str) -> Declared:
+    from email.parser import HeaderParser  # slow to import, and most runs read no build files
+
     toml = parse_toml(read("pyproject.toml") or "", f"{where}/pyproject.toml")
     project, script, config = (
         toml.get("project", {}),

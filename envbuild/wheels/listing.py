@@ -1,15 +1,17 @@
 """Wheel files as an index lists them."""
 
 import re
-import zipfile
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from packaging.version import InvalidVersion
 
 from envbuild.core.versions import PLATFORMS, Platform, numbers, version
+
+if TYPE_CHECKING:
+    from zipfile import ZipFile
 
 _OLD_MANYLINUX = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": "2.17"}
 
@@ -41,7 +43,7 @@ class Shelf(Protocol):
 
     def wheels(self, project: str) -> list[WheelFile]: ...
 
-    def open(self, wheel: WheelFile) -> AbstractContextManager[zipfile.ZipFile]: ...
+    def open(self, wheel: WheelFile) -> AbstractContextManager["ZipFile"]: ...
 
 
 class Release(NamedTuple):

@@ -1,6 +1,7 @@
 """Putting questions to the resolver, including about packages that cannot be built just to learn their needs."""
 
 import re
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ from packaging.utils import canonicalize_name
 
 from envbuild.core.versions import version
 from envbuild.decide.pins import Pins
+from envbuild.decide.plan import Plan
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.buildfiles import Declared, declared
 from envbuild.wheels.listing import parse_wheel
@@ -26,6 +28,7 @@ class Asker:
         self._declared: dict[str, Declared] = {}
         self._metadata: dict[tuple[str, str], dict[str, object]] = {}
         self._linked: set[str] = set()
+        self.on_plan: Callable[[Plan], object] = lambda _: None  # told of each plan that is about to be locked
 
     @cached_property
     def index(self) -> "Index":

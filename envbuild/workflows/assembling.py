@@ -47,6 +47,7 @@ def assemble(
 ) -> tuple[Environment, PinnedBase]:
     plan, matrix, request = locked.plan, asker.matrix, locked.plan.wanted.request
     built = tuple(local for local in project.locals if local.cuda or not local.editable)
+    # Looking for source packages costs a second run of the resolver, and all that torch requires has wheels.
     many = bool(wishes.packages or request.as_of or locked.others) or not plan.stack.framework.traits.cuda_is_built_in
     sources = plan_sources(locked, built, kept, many, asker)
     base = pin(base_image(plan, sources.gcc, matrix))

@@ -38,6 +38,7 @@ def _lock(plan: Plan, findings: list[Finding], project: Question, others: list[W
     question = _question(plan, project, asker)
     if stack.build.index:
         _require_own_index(plan, asker)
+    asker.on_plan(plan)
     choices = [partners(stack, other, plan.python, matrix) for other in others]
     for other, stacks in zip(others, choices, strict=True):
         if not stacks:

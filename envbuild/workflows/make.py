@@ -5,24 +5,26 @@ import importlib
 import os
 import re
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from envbuild.core.errors import BadInput
 from envbuild.core.findings import Finding, ranked
 from envbuild.core.reference import Reference
+from envbuild.core.versions import Platform
 from envbuild.decide.alternatives import Alternative
 from envbuild.decide.config import Config
+from envbuild.decide.expectations import symptoms
 from envbuild.decide.lock import Lock, fingerprint
 from envbuild.decide.pins import moved
-from envbuild.decide.plan import Outcome
+from envbuild.decide.plan import Outcome, Plan
 from envbuild.decide.request import Request, Wanted, read_request
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.mending import mend, name_of
 from envbuild.workflows import machine
 from envbuild.workflows.asking import Asker
-from envbuild.workflows.assembling import assemble
+from envbuild.workflows.assembling import assemble, base_image
 from envbuild.workflows.base import PinnedBase, pin_base
 from envbuild.workflows.reading import from_folder, read_project
 from envbuild.workflows.resolving import resolve
@@ -80,14 +82,12 @@ def make(request: Request, folder: Path, matrix: Matrix, options: Options | None
     require_capable(map(name_of, wishes.packages), target.gpus, matrix)
     asker = Asker(Resolver(read_settings()._replace(other_urls=project.urls())), matrix)
     driver = request.driver or machine.local_driver(target.gpus, matrix)
-    with ThreadPoolExecutor(1) as pool:
-        # While uv resolves in its own process, this one would only wait.
-        templates = pool.submit(_templates)
-        options.progress("Resolving packages")
-        as_typed = tuple(
-            os.path.relpath(from_folder(folder, path)) for path in request.requirements
-        )  # for commands to paste
-        locked = resolve(request._replace(driver=driver, requirements=as_typed), target, project, wishes, kept, asker)
+    # Commands to paste name files from the current folder.
+    as_typed = tuple(os.path.relpath(from_folder(folder, path)) for path in request.requirements)
+    meanwhile = _Meanwhile(target.platform, kept.lock, asker)
+    asker.on_plan = meanwhile.start
+    options.progress("Resolving packages")
+    locked = resolve(request._replace(driver=driver, requirements=as_typed), target, project, wishes, kept, asker)
     if isinstance(locked, Outcome):
         return Made(locked.findings, None, locked.alternatives)
     if driver != request.driver:
@@ -95,13 +95,10 @@ def make(request: Request, folder: Path, matrix: Matrix, options: Options | None
             plan=locked.plan._replace(notes=(*locked.plan.notes, f"Planned for this machine's driver, {driver}."))
         )
 
-    def pin(image: str) -> PinnedBase:
-        return pin_base(image, target.platform, kept.lock, asker.resolver.settings)
-
     from envbuild.decide.rendering import render
 
-    environment, base = assemble(locked, project, wishes, folder, kept, pin, asker)
-    files, image = render(environment, templates.result(), asker.matrix, "../.." if options.nested else "..")
+    environment, base = assemble(locked, project, wishes, folder, kept, meanwhile.pin, asker)
+    files, image = render(environment, meanwhile.templates.result(), asker.matrix, "../.." if options.nested else "..")
     plan = environment.plan.as_json()
     lock = Lock(
         request,
@@ -122,11 +119,34 @@ def make(request: Request, folder: Path, matrix: Matrix, options: Options | None
     return Made(ranked([*locked.findings, *base.findings]), plan, (), image, base.reference, tuple(changes))
 
 
-def _templates() -> Any:
-    importlib.import_module("envbuild.world.registry")
-    templates = importlib.import_module("envbuild.world.templates").load_templates()
-    templates.prepare("Dockerfile", "Makefile")
-    return templates
+class _Meanwhile:
+    """Work that is done while uv resolves in its own process: asking the registry, and loading the templates."""
+
+    def __init__(self, platform: Platform, kept: Lock | None, asker: Asker) -> None:
+        self._platform, self._kept, self._asker = platform, kept, asker
+        self._pool = ThreadPoolExecutor(1)
+        self._bases: dict[str, Future[PinnedBase]] = {}
+
+    def start(self, plan: Plan) -> None:
+        self._base(base_image(plan, "", self._asker.matrix))
+        self.templates = self._pool.submit(self._load_templates)
+
+    def pin(self, image: str) -> PinnedBase:
+        return self._base(image).result()
+
+    def _base(self, image: str) -> Future[PinnedBase]:
+        if image not in self._bases:
+            self._bases[image] = self._pool.submit(
+                pin_base, image, self._platform, self._kept, self._asker.resolver.settings
+            )
+        return self._bases[image]
+
+    def _load_templates(self) -> Any:
+        importlib.import_module("envbuild.decide.rendering")
+        templates = importlib.import_module("envbuild.world.templates").load_templates()
+        templates.prepare("Dockerfile", "Makefile")
+        symptoms(self._asker.matrix)
+        return templates
 
 
 def _target(request: Request, matrix: Matrix) -> Wanted:

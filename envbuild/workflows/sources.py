@@ -32,14 +32,7 @@ def require_capable(names: Iterable[str], gpus: tuple[Gpu, ...], matrix: Matrix)
 def plan_sources(locked: Locked, locals: tuple[Local, ...], kept: Existing, look_at_all: bool, asker: Asker) -> Sources:
     packages, pins = asker.matrix.packages, locked.pins
     require_capable(pins, locked.plan.wanted.gpus, asker.matrix)
-    # Looking costs a second run of the resolver. Among torch's own dependencies, only one with a single file
-    # could lack a wheel.
-    doubtful = {
-        n: p
-        for n, p in pins.items()
-        if look_at_all or (len(p.hashes) == 1 and not (packages.is_cuda(n) or packages.is_framework(n)))
-    }
-    urls = asker.source_archives(locked.question, doubtful) if doubtful else {}
+    urls = asker.source_archives(locked.question, pins) if look_at_all else {}
     urls |= {name: pin.url for name, pin in pins.items() if pin.url and not pin.url.partition("#")[0].endswith(".whl")}
     if not urls and not locals:
         return Sources()

@@ -44,7 +44,7 @@ def running(command: Sequence[str], **options: Any) -> Iterator["subprocess.Pope
     finally:
         process.terminate()
         try:
-            process.wait(10)
+            process.wait(3)
         except subprocess.TimeoutExpired:
             process.kill()
 

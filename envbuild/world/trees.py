@@ -186,10 +186,17 @@ class _Forward:
 
     def send(self, size: int, descriptor: int) -> None:
         while size > 0:
-            block = os.read(self._descriptor, min(size, BLOCK))
-            if not block:
+            moved = self._move(min(size, BLOCK), descriptor)
+            if not moved:
                 raise tarfile.ReadError("it ends early")
-            size -= len(block)
-            self._position += len(block)
-            while block:
-                block = block[os.write(descriptor, block) :]
+            size -= moved
+            self._position += moved
+
+    def _move(self, size: int, descriptor: int) -> int:
+        if sys.platform == "linux":
+            with contextlib.suppress(OSError):  # within the kernel, where the source and the file system allow it
+                return os.splice(self._descriptor, descriptor, size)
+        block = rest = os.read(self._descriptor, size)
+        while rest:
+            rest = rest[os.write(descriptor, rest) :]
+        return len(block)
