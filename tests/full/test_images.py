@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.full, pytest.mark.engine]
 @pytest.fixture(autouse=True)
 def room_on_disk():
     yield
-    if shutil.disk_usage("/var/tmp").free < 20 << 30:
+    if shutil.disk_usage("/var/tmp").free < 15 << 30:
         for image in shell("docker", "images", "--format", "{{.Repository}}:{{.Tag}}", "envbuild-*").split():
             shell("docker", "rmi", image)
         shell("docker", "builder", "prune", "--all", "--force")
