@@ -67,7 +67,7 @@ def small(index, tmp_path, monkeypatch):
         index.add("simple", torch_wheel(version, cuda, "sm_70"))
     index.add("simple", torch_wheel("2.16.0", "13.2", "sm_80", ["filelock"]))
     index.add("simple", wheel("numpy", "1.26.4"), wheel("numpy", "2.3.0"), wheel("pip", "25.0"))
-    index.add("simple", wheel("filelock", "3.0"), wheel("setuptools", "80.0"), wheel("wheel", "0.45"))
+    index.add("simple", wheel("filelock", "3.0"), wheel("setuptools", "69.0"), wheel("wheel", "0.45"))
     index.add("whl/cu126", torch_wheel("2.14.1+cu126", "12.6", "sm_60", ["filelock"]), wheel("filelock", "9.0"))
     index.add("whl/cu116", torch_wheel("1.12.1+cu116", "11.6", "sm_80"))
     monkeypatch.setenv("UV_DEFAULT_INDEX", f"{index.url}/simple")

@@ -1,6 +1,6 @@
 """Telling a library's general kernels from its specialised and stray ones.
 
-Healthy libraries hold many containers for a single architecture (nine in ten, in cuBLAS), so a GPU need
+Healthy libraries hold many containers for a single architecture (most of cuBLASLt's), so a GPU need
 not match them all. Nor is one match enough, since a statically linked helper can cover GPUs that the
 library itself does not. What a GPU needs is the kernels that were built for the widest range of GPUs.
 """

@@ -35,6 +35,7 @@ LOGS = [
         "GPU 0: Tesla V100-SXM2-16GB\njax  0.6.2\nnvidia-cuda-runtime-cu12 12.9.79\nnvidia-cudnn-cu12  9.13.0.50\n",
         "arch-too-old",
     ),
+    ("Tesla P40 with CUDA capability sm_61 is not compatible with the current PyTorch installation.", "arch-too-old"),
     ("nvcc fatal : Unsupported gpu architecture 'compute_35'", "arch-too-old"),
     ("RuntimeError: Triton Error [CUDA]: device kernel image is invalid", "driver-too-old"),
     (
