@@ -1,7 +1,7 @@
 """nvcc.py FOLDER CAPABILITY...: make a CUDA_HOME out of conda-forge's nvcc and the headers in NVIDIA's wheels.
 
-Its nvcc is this script again, which drops the -gencode options that no target GPU would use. Some packages
-list every architecture in their setup.py and offer no way to choose.
+Its nvcc and c++ are this script again, because some packages fix options in their setup.py with no way to
+choose. It drops the -gencode options that no target GPU would use, and raises -std to what torch's headers need.
 """
 
 from __future__ import annotations
@@ -32,9 +32,19 @@ def prepare(home: Path, capabilities: list[str]) -> None:
         "nvvm": home / "nvvm",
     }.items():
         (view / name).symlink_to(source)
-    command = [sys.executable, "-B", __file__, "--run", str(home / "bin" / "nvcc"), ",".join(capabilities)]
-    (view / "bin" / "nvcc").write_text(f'#!/bin/sh\nexec {" ".join(map(shlex.quote, command))} "$@"\n')
-    (view / "bin" / "nvcc").chmod(0o755)
+    extension = wheels.parent / "torch" / "utils" / "cpp_extension.py"
+    standard = max(re.findall(r"-std=c\+\+(\d\d)", extension.read_text() if extension.exists() else ""), default="0")
+    for name, real in (("nvcc", str(home / "bin" / "nvcc")), ("c++", "/usr/bin/c++")):
+        command = [sys.executable, "-B", __file__, "--run", real, standard, ",".join(capabilities)]
+        (view / "bin" / name).write_text(f'#!/bin/sh\nexec {" ".join(map(shlex.quote, command))} "$@"\n')
+        (view / "bin" / name).chmod(0o755)
+
+
+def at_least(standard: str, arguments: list[str]) -> list[str]:
+    def raised(match: re.Match[str]) -> str:
+        return match.group(1) + max(match.group(2), standard)
+
+    return [re.sub(r"^(--?std=(?:c|gnu)\+\+)([12]\d)$", raised, argument) for argument in arguments]
 
 
 def only_for(capabilities: list[str], arguments: list[str]) -> list[str]:
@@ -53,5 +63,6 @@ def only_for(capabilities: list[str], arguments: list[str]) -> list[str]:
 
 if __name__ == "__main__":
     if sys.argv[1] == "--run":
-        os.execv(sys.argv[2], [sys.argv[2], *only_for(sys.argv[3].split(","), sys.argv[4:])])
+        real, standard, capabilities, *rest = sys.argv[2:]
+        os.execv(real, [real, *at_least(standard, only_for(capabilities.split(","), rest))])
     prepare(Path(sys.argv[1]), sys.argv[2:])

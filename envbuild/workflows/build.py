@@ -99,10 +99,10 @@ def _settings(folder: Path, lock: Lock, matrix: Matrix) -> Settings:
 def _build(job: BuildJob, engine: Engine, settings: Settings, options: Options) -> None:
     done = engine.build(job, settings, options.progress)
     if done.status:
-        raise _build_error(done.tail)
+        raise _build_error(done.tail, done.errors)
 
 
-def _build_error(tail: str) -> EnvbuildError:
+def _build_error(tail: str, errors: tuple[str, ...]) -> EnvbuildError:
     if checked := re.search(r"fail: (.*) \[([\w-]+)\]$", tail, re.M):
         return Failed(checked[2], checked[1], "Run `envbuild make` on the folder again.")
     lines = [
@@ -121,7 +121,7 @@ def _build_error(tail: str) -> EnvbuildError:
             "--network host may help."
         )
         return Unknown("build-unfinished", f"The build could not finish.\n{quoted}", fix)
-    return Failed("build-failed", f"The build failed.\n{quoted}")
+    return Failed("build-failed", "\n".join(["The build failed.", *(errors or [quoted])]))
 
 
 def _system_source(lock: Lock, engine: Engine, options: Options) -> list[Finding]:

@@ -15,6 +15,7 @@ from envbuild.core.secrets import redact
 class Finished(NamedTuple):
     status: int
     tail: str
+    errors: tuple[str, ...] = ()  # the first lines that name one
 
 
 class Deadline:
@@ -55,12 +56,15 @@ def stream(
     environment: Mapping[str, str] | None = None,
     deadline: Deadline | None = None,
 ) -> Finished:
+    errors: list[str] = []
     tail: deque[str] = deque(maxlen=60)
     with running(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment) as process:
 
         def pump() -> None:
             for raw in process.stdout or ():
                 tail.append(line := redact(raw.decode(errors="replace").rstrip()))
+                if len(errors) < 5 and "error:" in line:
+                    errors.append(line[:300])
                 show(line)
 
         reader = threading.Thread(target=pump, daemon=True)
@@ -68,4 +72,4 @@ def stream(
         while process.poll() is None:
             (deadline or Deadline(float("inf"))).wait(0.05)
         reader.join(10)
-    return Finished(process.returncode, "\n".join(tail))
+    return Finished(process.returncode, "\n".join(tail), tuple(errors))

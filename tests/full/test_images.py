@@ -82,14 +82,15 @@ def test_flash_attn_compiles_for_the_target_alone(tmp_path):
     command = [sys.executable, "-m", "envbuild", "build", "--apt-mirror", "base"]
     log = tmp_path / "log"
     with log.open("w") as out, subprocess.Popen(command, cwd=tmp_path, stdout=out, stderr=out) as building:
-        compilers = ""
-        while building.poll() is None and "cicc" not in compilers:
-            compilers = subprocess.run(
-                "sleep 2; pgrep -af '[c]icc .*flash_'", shell=True, capture_output=True, text=True
+        # ptxas gets a file only once it has compiled, so this is further than an error in a header would allow.
+        seen = ""
+        while building.poll() is None and not re.search(r"ptxas .*flash_", seen):
+            seen += subprocess.run(
+                "sleep 1; pgrep -af '[/]opt/nvcc/bin/nvcc |^[p]txas '", shell=True, capture_output=True, text=True
             ).stdout
-        nvcc = shell("pgrep", "-af", "/opt/nvcc/bin/nvcc .*flash_") if compilers else ""
         building.terminate()
-    assert set(re.findall(r",code=(\w+)", nvcc)) == {"sm_80"}, log.read_text()[-3000:]
+    assert re.search(r"ptxas .*flash_", seen), log.read_text()[-3000:]
+    assert set(re.findall(r",code=(\w+)", seen)) == {"sm_80"}
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,10 @@ def test_nvcc_keeps_only_the_code_that_the_gpus_would_use():
     assert nvcc.only_for(["8.0"], ["--version"]) == ["--version"]
 
 
+def test_the_language_standard_is_raised_and_never_lowered():
+    assert nvcc.at_least("20", ["-std=c++17", "-O3", "-std=c++23"]) == ["-std=c++20", "-O3", "-std=c++23"]
+
+
 def test_a_changed_conda_package_is_refused(index, tmp_path, monkeypatch):
     monkeypatch.setattr(conda, "ATTEMPTS", 1)
     index.add("linux-64", ("cudnn-7-0.tar.bz2", b"changed"))
