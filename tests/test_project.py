@@ -15,7 +15,7 @@ from uv import find_uv_bin
 
 from envbuild import __version__
 from envbuild.cli import COMMANDS, envbuild
-from tests.support.running import PINNED_BASE, ROOT, result, run, shell
+from tests.support.running import PINNED_BASE, ROOT, needs_git, result, run, shell
 
 # Imports point down this list, and never within a row.
 LAYERS = [
@@ -35,7 +35,7 @@ def test_imports_point_down():
 
 
 @pytest.mark.index
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=needs_git)])
 def test_installed_outside_the_checkout_it_writes_the_headline_folder(source, tmp_path):
     copy, uv = tmp_path / "copy", [find_uv_bin(), "--system-certs"]
     shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".git", ".venv", ".scratch", "__pycache__", ".*_cache"))

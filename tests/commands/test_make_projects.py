@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.index import Index, sdist, wheel
-from tests.support.running import PINNED_BASE, result, shell
+from tests.support.running import PINNED_BASE, needs_git, result, shell
 
 SETUP = (
     "from setuptools import setup\nfrom torch.utils.cpp_extension import CUDAExtension\n"
@@ -118,6 +118,7 @@ def test_pips_own_configuration_is_used(small, index, monkeypatch, tmp_path):
     assert "filelock==3.0" in lock()
 
 
+@needs_git
 def test_a_git_branch_is_pinned_to_its_commit_until_upgraded(small, tmp_path):
     repository = tmp_path / "tool"
     repository.mkdir()

@@ -2,13 +2,17 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 FIXTURES = ROOT / "tests" / "fixtures"
 PINNED_BASE = "example.invalid/base@sha256:" + "1" * 64  # has a digest, so no registry is asked
+needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 
 
 def run(*arguments, cwd=None, env=None, stdin=None):
