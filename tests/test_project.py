@@ -6,6 +6,7 @@ import pty
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from uv import find_uv_bin
@@ -16,7 +17,7 @@ from tests.support.running import PINNED_BASE, ROOT, needs_git, result, run, she
 
 # Imports point down this list, and never within a row.
 LAYERS = [
-    {"__main__"}, {"cli", "api"}, {"workflows"}, {"image", "venv"}, {"resolve", "runners"}, {"render", "audit"},
+    {"__main__"}, {"cli", "api"}, {"workflows"}, {"image", "virtualenv"}, {"resolve", "runners"}, {"render", "audit"},
     {"folder", "machine"}, {"projects", "diagnose", "measure"}, {"stack"}, {"matrix", "binaries", "world", "suite"},
     {"core"},
 ]  # fmt: skip
@@ -30,6 +31,23 @@ def test_imports_point_down():
             if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("envbuild."):
                 other = node.module.split(".")[1]
                 assert other == own or rank[other] > rank[own], f"{path} imports {node.module}"
+
+
+def python_files(*folders):
+    return {path for folder in folders for path in (ROOT / folder).rglob("*.py")}
+
+
+def test_pytest_collects_every_test_file():
+    """By default it passes over folders with such names as `venv` and `build`."""
+    command = [sys.executable, "-m", "pytest", "--collect-only", "-qq", "-m", "", "-p", "no:cacheprovider"]
+    listing = subprocess.check_output(command, cwd=ROOT, text=True)
+    collected = {ROOT / line.partition(":")[0] for line in listing.splitlines() if line.startswith("tests/")}
+    assert {path for path in python_files("tests") if "\ndef test_" in path.read_text()} - collected == set()
+
+
+def test_ruff_reads_every_python_file():
+    listing = subprocess.check_output([sys.executable, "-m", "ruff", "check", "--show-files"], cwd=ROOT, text=True)
+    assert python_files("envbuild", "tests", "tools") - set(map(Path, listing.splitlines())) == set()
 
 
 @pytest.mark.index

@@ -10,7 +10,7 @@ from envbuild.core.findings import WARN, Finding
 from envbuild.folder.lock import LOCK, Lock
 from envbuild.runners.job import Job
 from envbuild.runners.location import Location
-from envbuild.venv.state import State, launcher, read_state, require_installed
+from envbuild.virtualenv.state import State, launcher, read_state, require_installed
 
 
 class ChosenVenv(NamedTuple):

@@ -18,11 +18,11 @@ from envbuild.machine import nvidia_smi
 from envbuild.matrix.catalogue import Matrix
 from envbuild.render.templates import load_templates
 from envbuild.resolve.uv import NoSolution, Uv
-from envbuild.venv import host
-from envbuild.venv.activation import copy_scripts, write_activation
-from envbuild.venv.locks import Locks, read_files, sort_locks
-from envbuild.venv.state import require_usable
-from envbuild.venv.steps import Installation
+from envbuild.virtualenv import host
+from envbuild.virtualenv.activation import copy_scripts, write_activation
+from envbuild.virtualenv.locks import Locks, read_files, sort_locks
+from envbuild.virtualenv.state import require_usable
+from envbuild.virtualenv.steps import Installation
 from envbuild.workflows.jobs import settings_for
 from envbuild.world.files import from_folder, read_text, writing
 from envbuild.world.processes import Show
@@ -176,7 +176,7 @@ def _explained(error: NoSolution, lacking: list[str] | None) -> EnvbuildError:
 def _final_checks(
     venv: Path, lock: Lock, libraries: list[str], matrix: Matrix, options: InstallOptions
 ) -> list[Finding]:
-    from envbuild.venv.checks import check_venv
+    from envbuild.virtualenv.checks import check_venv
     from envbuild.workflows.audit import audit_venv
 
     findings = check_venv(venv, bool(lock.request.project), options.progress)

@@ -15,7 +15,7 @@ from envbuild.folder.environment import Environment
 from envbuild.folder.previous import PreviousLock
 from envbuild.render.lockfiles import lock_files
 from envbuild.stack.request import CONFIG
-from envbuild.venv.rehearsal import Outcome, Rehearsal
+from envbuild.virtualenv.rehearsal import Outcome, Rehearsal
 from envbuild.workflows.remedies import Remedies, Remedy
 from envbuild.workflows.solve import Solved
 from envbuild.workflows.whole_project import WholeProject

@@ -25,7 +25,7 @@ from envbuild.suite.main import EVENT, encode
 from envbuild.suite.matching import shows
 from envbuild.suite.process import module_command
 from envbuild.suite.report import Report, Step
-from envbuild.venv.state import suite_command
+from envbuild.virtualenv.state import suite_command
 from envbuild.workflows.in_venv import ChosenVenv, choose_venv, without_engine
 from envbuild.workflows.jobs import Source, default_folder, launcher_for, read_source, with_usual_variables
 from envbuild.workflows.smoke_nodes import AllReduce, all_reduce_command

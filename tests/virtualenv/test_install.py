@@ -17,8 +17,8 @@ import pytest
 
 from envbuild import api
 from envbuild.core.errors import Failed
-from envbuild.venv import host
-from envbuild.venv.toolkits import unpack_toolkit
+from envbuild.virtualenv import host
+from envbuild.virtualenv.toolkits import unpack_toolkit
 from envbuild.world.settings import Settings
 from tests.support.index import Index, sdist, torch_wheel, wheel
 from tests.support.projects import write
@@ -27,7 +27,7 @@ from tests.support.training import ECHO, ODD, envbuild
 
 pytestmark = pytest.mark.index
 PYTHON = "{}.{}".format(*sys.version_info)
-ODD_VALUE = "it's $HOME `id` \"x\""
+ODD_VALUE = 'it\'s $HOME `id` "x"'
 STAMPED = """
 import torch, setuptools
 open("stamped.py", "w").write(f"TORCH = {torch.__version__!r}")
@@ -71,7 +71,9 @@ def moved(installed):
 
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("UV_CACHE_DIR", shell(shutil.which("uv", path=os.path.dirname(sys.executable)), "cache", "dir").strip())
+    monkeypatch.setenv(
+        "UV_CACHE_DIR", shell(shutil.which("uv", path=os.path.dirname(sys.executable)), "cache", "dir").strip()
+    )
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
 
@@ -99,7 +101,9 @@ def test_activation_gives_the_images_variables_and_deactivation_takes_them_back(
     project, venv = whole
     show = 'printf "%s|%s|%s\\n" "${LD_LIBRARY_PATH-none}" "${ODD-none}" "${DATA-none}"'
     script = f'set -u; . "$1/bin/activate"; . "$1/bin/activate"; {show}; deactivate; {show}'
-    inside, after = shell("bash", "-c", script, "bash", venv, env={**os.environ, "LD_LIBRARY_PATH": "/own"}).splitlines()
+    inside, after = shell(
+        "bash", "-c", script, "bash", venv, env={**os.environ, "LD_LIBRARY_PATH": "/own"}
+    ).splitlines()
     libraries = f"{venv}/lib/python{PYTHON}/site-packages/nvidia/answer/lib"
     assert inside == f"{libraries}:/own|{ODD_VALUE}|{project}/data"
     assert after == "/own|none|none"
@@ -209,7 +213,9 @@ def test_an_old_driver_stops_it_before_any_download(folder, nvidia_smi):
 
 def test_a_wheel_for_a_newer_glibc_is_named_and_the_key_locks_one_that_installs(server, index):
     cpu, ours = platform.machine(), int(host.glibc().split(".")[1])
-    index.add("simple", wheel("nvidia-answer-cu12", "1.0"), wheel("native", "1.0", tag=f"py3-none-manylinux_2_17_{cpu}"))
+    index.add(
+        "simple", wheel("nvidia-answer-cu12", "1.0"), wheel("native", "1.0", tag=f"py3-none-manylinux_2_17_{cpu}")
+    )
     index.add("simple", wheel("native", "2.0", tag=f"py3-none-manylinux_2_28_{cpu}"))
     lines = f"--extra-index-url {index.url}/simple\nnative"
     make(server, lines)

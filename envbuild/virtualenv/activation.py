@@ -8,8 +8,8 @@ from pathlib import Path
 
 from envbuild.folder.recipe import Recipe
 from envbuild.render.templates import Templates
-from envbuild.venv.install import Venv
-from envbuild.venv.state import OURS
+from envbuild.virtualenv.install import Venv
+from envbuild.virtualenv.state import OURS
 from envbuild.world.files import write_text
 
 _SEARCHED = ("PATH", "LD_LIBRARY_PATH")  # the machine's own folders stay, after ours

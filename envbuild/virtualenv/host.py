@@ -26,7 +26,9 @@ def glibc() -> str:
 def require_platform(plan: LockedPlan) -> None:
     if plan.platform != f"{sys.platform}/{OCI_CPUS.get(platform.machine())}":
         message = f"The lock is for {plan.platform}, and this machine is {sys.platform} on {platform.machine()}."
-        raise Failed("no-wheel", message, "Install it on such a machine, or run `envbuild make` with another --platform.")
+        raise Failed(
+            "no-wheel", message, "Install it on such a machine, or run `envbuild make` with another --platform."
+        )
     if not glibc():
         message = "This machine has no glibc, which every CUDA wheel needs."
         raise Failed("no-wheel", message, "Use a distribution such as Debian, or an image from `envbuild build`.")

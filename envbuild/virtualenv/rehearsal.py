@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.venv.locks import Locks, sort_locks
 from envbuild.core.errors import Unknown
 from envbuild.folder.environment import Environment
 from envbuild.matrix.catalogue import Matrix
@@ -15,8 +14,9 @@ from envbuild.projects.project import Local
 from envbuild.projects.tree import Tree
 from envbuild.resolve.uv import NoSolution, Uv
 from envbuild.suite.entries import Attempt, try_entry
-from envbuild.venv.install import Venv
-from envbuild.venv.interpreter import find_python
+from envbuild.virtualenv.install import Venv
+from envbuild.virtualenv.interpreter import find_python
+from envbuild.virtualenv.locks import Locks, sort_locks
 from envbuild.world.processes import Show
 
 
@@ -46,7 +46,9 @@ class Rehearsal:
         assert workspace
         if sys.platform != "linux" or platform.machine() != plan.wanted.platform.cpu:
             message = f"The lock is for {plan.wanted.platform.oci}, and cannot be installed on this machine."
-            raise Unknown("imports-unproven", message, "Mend it on such a machine. `envbuild build` also tries the imports.")
+            raise Unknown(
+                "imports-unproven", message, "Mend it on such a machine. `envbuild build` also tries the imports."
+            )
         self._progress(f"Installing the lock for Python {plan.python}")
         if plan.python != self._python:
             self._venv.create(find_python(plan.python, self._uv, self._progress))

@@ -18,10 +18,10 @@ from envbuild.folder.pins import Move, parse_pins
 from envbuild.folder.recipe import OwnPackage, Recipe
 from envbuild.projects.tree import read_tree
 from envbuild.resolve.uv import NoSolution, Uv
-from envbuild.venv.install import Venv
-from envbuild.venv.interpreter import find_python
-from envbuild.venv.locks import Locks
-from envbuild.venv.state import OURS, State, read_state, write_state
+from envbuild.virtualenv.install import Venv
+from envbuild.virtualenv.interpreter import find_python
+from envbuild.virtualenv.locks import Locks
+from envbuild.virtualenv.state import OURS, State, read_state, write_state
 from envbuild.world.processes import Show, quietly
 
 # What an editable package's build reads. Its Python code is live, and needs no build.
@@ -43,13 +43,19 @@ class Installation:
         """Make the virtual environment, unless a sound one is there."""
         state, path = self._state, str(self.venv.path)
         self._save(finished=False)
-        if not state.busy and (state.path, state.python) == (path, self._plan.python) and os.path.exists(self.venv.python):
+        if (
+            not state.busy
+            and (state.path, state.python) == (path, self._plan.python)
+            and os.path.exists(self.venv.python)
+        ):
             self._before = self.venv.installed()
             return
         if state.busy:
             self._progress("The last run was cut short while files were moved, so the packages are installed anew.")
         interpreter = find_python(self._plan.python, self._uv, self._progress)
-        toolkits = {step: given for step, given in state.done.items() if step in self._locks.conda and state.path == path}
+        toolkits = {
+            step: given for step, given in state.done.items() if step in self._locks.conda and state.path == path
+        }
         self._save(busy=True, done=toolkits, packages=[])
         self.venv.create(interpreter)
         self._save(path=path, python=self._plan.python, busy=False)
@@ -64,7 +70,7 @@ class Installation:
             self._mark(name, None)
             shutil.rmtree(self._ours / name, ignore_errors=True)
             if links:
-                from envbuild.venv.toolkits import unpack_toolkit  # rattler is slow to import
+                from envbuild.virtualenv.toolkits import unpack_toolkit  # rattler is slow to import
 
                 unpack_toolkit(links, self._ours / name, self._uv.settings, self._progress)
             self._mark(name, links)
@@ -185,7 +191,9 @@ class Installation:
 
     def _no_nvcc(self, need: str) -> Finding:
         message = f"{need}, and there is no nvcc {major(self._plan.cuda)} on PATH."
-        return Finding("build-toolchain", WARN, message, f"Put one there, as with `module load cuda/{self._plan.cuda}`.")
+        return Finding(
+            "build-toolchain", WARN, message, f"Put one there, as with `module load cuda/{self._plan.cuda}`."
+        )
 
     def _moving_files(self, act: Callable[[], None]) -> None:
         self._save(busy=True)

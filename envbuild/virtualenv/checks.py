@@ -1,13 +1,11 @@
 """The last steps of an image's build, run in a virtual environment."""
 
 import json
-import os
-import tempfile
 from pathlib import Path
 
 from envbuild.core.findings import FAIL, Finding, verdict
 from envbuild.suite.main import EVENT
-from envbuild.venv.state import launcher, suite_command
+from envbuild.virtualenv.state import launcher, suite_command
 from envbuild.world.processes import Show, stream
 
 
