@@ -1,12 +1,9 @@
 """`make --mend`: install the lock, try the entries' imports, and change the request until they work."""
 
-import tempfile
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
-from platformdirs.unix import Unix
 
 from envbuild.core.errors import Failed
 from envbuild.core.findings import FAIL, WARN, Finding
@@ -16,6 +13,7 @@ from envbuild.folder.previous import PreviousLock
 from envbuild.render.lockfiles import lock_files
 from envbuild.stack.request import CONFIG
 from envbuild.virtualenv.rehearsal import Outcome, Rehearsal
+from envbuild.virtualenv.scratch import scratch_folder
 from envbuild.workflows.remedies import Remedies, Remedy
 from envbuild.workflows.solve import Solved
 from envbuild.workflows.whole_project import WholeProject
@@ -43,10 +41,8 @@ def mend(
     if not whole.overview.entries:
         message = "The project has no entry script, so no imports were tried."
         return solved, [Finding("imports-unproven", WARN, message, "Name one with --entry.")]
-    cache = Unix("envbuild").user_cache_path  # on the disk of uv's own, so that its files are linked and not copied
-    cache.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="mend-", dir=cache) as scratch:
-        rehearsal = Rehearsal(Path(scratch), whole.overview.tree, whole.solving.resolver.uv, whole.matrix, progress)
+    with scratch_folder("mend-") as scratch:
+        rehearsal = Rehearsal(scratch, whole.overview.tree, whole.solving.resolver.uv, whole.matrix, progress)
 
         def rehearse(solved: Solved) -> Round:
             environment = assemble(solved)
