@@ -6,12 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-HEAVY = 20 << 20  # bytes, of a file or of a folder with no code
-MAX_WITHOUT_CODE = 5000  # entries in a folder and below it, after which it is taken to be data
+from envbuild.projects.source_files import HEAVY, MARKS_ANOTHER_THING, MAX_DEPTH, MAX_WITHOUT_CODE
+
 MAX_ENTRIES = 300_000
-MAX_DEPTH = 40
 _NOT_SOURCE = ("__pycache__", "node_modules", "site-packages")
-_MARKS_ANOTHER_THING = ("pyvenv.cfg", "conda-meta", "envbuild.lock")
 
 
 class _Size(NamedTuple):
@@ -65,7 +63,7 @@ class _Walk:
             inner, name = Path(entry.path), prefix + entry.name
             if inner == self.without or entry.name in (".git", *_NOT_SOURCE):
                 continue
-            if any(os.path.lexists(inner / mark) for mark in _MARKS_ANOTHER_THING):
+            if any(os.path.lexists(inner / mark) for mark in MARKS_ANOTHER_THING):
                 self.tree.heavy.append(name)
                 continue
             in_data = entries > MAX_WITHOUT_CODE and depth > 0 and not os.path.lexists(inner / "__init__.py")
