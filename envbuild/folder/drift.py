@@ -1,4 +1,4 @@
-"""What has changed since a folder was locked. Only the folder and the project's dependency files are read."""
+"""What has changed since a folder was locked. It reads the folder, the dependency files and the source in the image."""
 
 import shlex
 from collections.abc import Mapping
@@ -10,8 +10,10 @@ from envbuild.core.findings import FAIL, WARN, Finding
 from envbuild.folder.config import Config
 from envbuild.folder.lock import LOCK, Lock, fingerprint
 from envbuild.folder.members import member_requests
+from envbuild.folder.source import read_manifest, source_changes, unrecorded_source
 from envbuild.folder.store import read_lock
 from envbuild.folder.update import read_config
+from envbuild.projects.build_context import named
 from envbuild.stack.request import CONFIG, KEYS, Request
 from envbuild.world.files import from_folder, read_text
 
@@ -77,8 +79,12 @@ def _own_drift(request: Request, folder: Path, lock: Lock) -> list[Finding]:
             problems.append(f"{change.file} is missing.")
         else:
             problems.append(f"{change.file} has changed since the lock was written.")
+    if not problems and (manifest := read_manifest(folder, lock)):
+        edited, added = source_changes(manifest, folder)
+        if edited or added:
+            problems.append(f"The source that the image keeps has changed in {named([*edited, *added])}.")
     fix = "Run `envbuild make` on this folder and commit the result."
-    findings = [Finding("drift", FAIL, problem, fix) for problem in problems]
+    findings = [Finding("drift", FAIL, problem, fix) for problem in problems] + unrecorded_source(folder, lock)
     if lock.base_image and not lock.base_digest:
         fix = "Run `envbuild make` where its registry can be reached, or give --base-image with a digest."
         findings.append(Finding("base-unpinned", FAIL, f"The base image {lock.base_image} has no digest.", fix))

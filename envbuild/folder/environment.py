@@ -5,6 +5,7 @@ from typing import NamedTuple
 from envbuild.core.findings import Finding
 from envbuild.folder.pins import Pins
 from envbuild.matrix.records.extensions import DebianNvcc
+from envbuild.projects.build_context import Manifest
 from envbuild.projects.project import Local
 from envbuild.stack.plan import Plan
 from envbuild.stack.stack import Stack
@@ -72,9 +73,20 @@ class Context(NamedTuple):
     """Of the build. It is the folder itself, unless the build reads the project."""
 
     path: str = "."  # from the folder
-    folder: str = ""  # the way back from there, as a prefix
-    project: str = ""  # from there to the project's root
-    ignored: tuple[str, ...] = ()
+    manifest: Manifest | None = None
+    notes: tuple[str, ...] = ()  # on what is left out. They depend on the clone, so no file holds them
+
+    @property
+    def folder(self) -> str:
+        """The way back from the context, as a prefix."""
+        if not self.manifest or self.manifest.folder_in_context == ".":
+            return ""
+        return f"{self.manifest.folder_in_context}/"
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether an engine can build from the project's own folder, since the folder lists each file to send."""
+        return not self.manifest or self.manifest.is_listed
 
 
 class Workspace(NamedTuple):

@@ -49,7 +49,8 @@ def assemble(parts: Parts, folder: Path, kept: PreviousLock, bases: Bases, resol
     if overview:
         import_roots += [root or "." for root in overview.code.roots]
     if built or request.source or overview:
-        context = context_for(places, project, bool(built) or request.source, overview.tree.heavy if overview else [])
+        installed = [*(local._replace(editable=False) for local in built), *(live if overview else ())]
+        context = context_for(request, places, project.texts, installed)
     locked = [*resolution.pins.values(), *sources.tools.values(), *sources.editable_tools.values()]
     locked += sources.nvcc_headers.values()
     return Environment(

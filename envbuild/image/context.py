@@ -1,24 +1,31 @@
 """The build context of an image whose build reads the project."""
 
+import glob
 import os
-import posixpath
-import re
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.core.errors import BadInput
+from envbuild.core.findings import Finding
 from envbuild.core.secrets import has_login
 from envbuild.folder.environment import Context
-from envbuild.projects.project import Project
+from envbuild.folder.lock import Lock
+from envbuild.folder.source import read_manifest, reading_source, require_recorded
+from envbuild.projects.build_context import Manifest, copy_context, digests, is_within, list_source, named
+from envbuild.projects.project import Local
+from envbuild.projects.source_files import SourceFiles
+from envbuild.render.context import read_by_the_build
 from envbuild.stack.request import Request
-from envbuild.world.files import from_folder
+from envbuild.world.files import from_folder, read_text
 
-NEVER_COPIED = (
-    *(".git", ".env", ".env.*", ".netrc", ".pypirc", ".git-credentials", ".ssh", ".aws", "pip.conf", "uv.toml"),
-    *(".venv", "__pycache__", "*.egg-info"),
-)
-# For data and checkpoints that arrive after `make` has looked for the large ones.
-NEVER_IMPORTED = ("*.ckpt", "*.safetensors", "*.pth.tar", "*.tfrecord", "*.tfevents.*", "*.parquet", "*.arrow", "*.mp4")
+
+class BuildContext(NamedTuple):
+    folder: Path  # the environment's, within it
+    path: Path
+    findings: list[Finding]
 
 
 class Places(NamedTuple):
@@ -40,34 +47,78 @@ class Places(NamedTuple):
         return found.relative_to(self.root).as_posix()
 
 
-def context_for(places: Places, project: Project, copies: bool, heavy: list[str]) -> Context:
-    """The smallest folder that holds both. With `copies`, the image keeps some of the project."""
+def context_for(request: Request, places: Places, texts: Mapping[str, str], packages: list[Local]) -> Context:
+    """`texts` are the dependency files, and `packages` those that the build installs from the project."""
+    manifest = _manifest(request, places, texts)._replace(
+        built=tuple(local.path for local in packages if not local.editable),
+        compiled=tuple(local.path for local in packages if local.editable and (local.native or local.cuda)),
+    )
+    top = Path(os.path.relpath(os.path.commonpath(places), places.folder)).as_posix()
+    if not (manifest.copied or manifest.built or manifest.compiled):
+        return Context(top, manifest)
+    with reading_source():
+        source = list_source(manifest, places.folder)
+        recorded = digests(manifest, places.root, source)
+    for path in manifest.built:
+        if not any(is_within(name, [path]) for name in recorded):
+            message = f"{path} holds no source: its files are ignored, or it is a link that leads out of the project."
+            raise BadInput(message, "Move the package into the project, or name its files in `include`.")
+    for written, pattern in zip(request.include, manifest.include, strict=True):
+        if not glob.glob(pattern, root_dir=places.root, recursive=True):
+            raise BadInput(f"`include` names {written}, and there is no such file.", "Write it from the folder.")
+    return Context(top, manifest._replace(recorded=recorded), _left_out(manifest, source))
+
+
+def _manifest(request: Request, places: Places, texts: Mapping[str, str]) -> Manifest:
+    """The context has the layout of the smallest folder that holds both the environment and the project."""
     if places.folder == places.root:
         raise BadInput("The environment folder cannot be the project's root.", "Give --out a folder within it.")
-    top = Path(os.path.commonpath(places))
-    folder, root = (path.relative_to(top).as_posix() for path in places)
-    inside = [f"**/{pattern}" for pattern in NEVER_COPIED]
-    for path, text in project.texts.items():
-        file = from_folder(places.folder, path)
-        if file == places.root / ".dockerignore" and copies:
-            inside = [*text.splitlines(), *inside]
-        elif file.is_relative_to(places.root) and has_login(text):
-            inside.append(_as_pattern(file.relative_to(places.root).as_posix()))
-    if not copies:
-        inside += [*(f"**/{pattern}" for pattern in NEVER_IMPORTED), *map(_as_pattern, heavy)]
-    ignored = inside if root == "." else ["*", f"!{_as_pattern(root)}", *(_below(root, line) for line in inside)]
-    needed = [f"!{posixpath.normpath(f'{folder}/{part}')}" for part in ("requirements.lock", "image", "locks", "smoke")]
-    prefix = "" if folder == "." else f"{folder}/"
-    return Context(Path(os.path.relpath(top, places.folder)).as_posix(), prefix, root, (*ignored, *needed))
+    top = os.path.commonpath(places)
+    with_login = [from_folder(places.folder, path) for path, text in sorted(texts.items()) if has_login(text)]
+    withheld = [file.relative_to(places.root) for file in with_login if file.is_relative_to(places.root)]
+    return Manifest(
+        root=request.root,
+        folder_in_context=places.folder.relative_to(top).as_posix(),
+        root_in_context=places.root.relative_to(top).as_posix(),
+        copied=request.source,
+        bound=bool(request.project),
+        include=tuple(places.in_project(path, f"{path}, in `include`,") for path in request.include),
+        withheld=tuple(path.as_posix() for path in withheld),
+    )
 
 
-def _as_pattern(path: str) -> str:
-    """No character can then turn it into another pattern."""
-    return re.sub(r"[^\w./-]", "?", path)
+def _left_out(manifest: Manifest, source: SourceFiles) -> tuple[str, ...]:
+    reasons = {"as data": source.data, "as secrets": source.secrets, "as out of reach": source.unreachable}
+    notes = []
+    for reason, paths in reasons.items():
+        if missed := [path for path in paths if manifest.keeps(path)]:
+            notes.append(f"Left out of the image {reason}: {named(missed)}.")
+    return tuple(notes)
 
 
-def _below(root: str, line: str) -> str:
-    if not line.strip() or line.startswith("#"):
-        return line
-    kept = "!" if line.startswith("!") else ""
-    return f"{kept}{_as_pattern(root)}/{line.lstrip('!/')}"
+@contextmanager
+def build_context(folder: Path, lock: Lock) -> Iterator[BuildContext]:
+    """The engine gets a copy of the source, and never the project's own folder."""
+    places = Places.of(lock.request, folder)
+    if "Dockerfile.dockerignore" not in lock.files:
+        yield BuildContext(places.folder, places.folder, [])
+        return
+    manifest = read_manifest(folder, lock) or _manifest_of_older(lock, places)
+    with tempfile.TemporaryDirectory(prefix="envbuild-context-") as temporary:
+        context = Path(temporary, "context")
+        with reading_source():
+            changes = copy_context(manifest, folder, context)
+        yield BuildContext(context / manifest.folder_in_context, context, require_recorded(changes, folder))
+
+
+def _manifest_of_older(lock: Lock, places: Places) -> Manifest:
+    """A lock that records no source gets all that there is now, and its Dockerfile takes what it needs."""
+    texts = {path: read_text(from_folder(places.folder, path)) or "" for path in lock.inputs}
+    packages = lock.recipe.packages if lock.recipe else ()
+    manifest = _manifest(lock.request, places, texts)._replace(
+        bound=True,
+        built=tuple(package.path for package in packages if not package.editable),
+        generated=read_by_the_build(lock.files),
+    )
+    with reading_source():
+        return manifest._replace(recorded=digests(manifest, places.root, list_source(manifest, places.folder)))

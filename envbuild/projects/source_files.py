@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.projects.ignore_rules import Rule, git_rules, is_matched, read_lines
+from envbuild.projects.ignore_rules import Rule, docker_rules, git_rules, is_matched, read_lines
 from envbuild.projects.repository import Repository, is_repository, read_repository
 
 HEAVY = 20 << 20  # bytes, of a file or of a folder with no code
@@ -109,11 +109,16 @@ class _Found:
 
 
 def source_files(
-    root: Path, without: Path | None = None, parts: Sequence[str] = (".",), include: Sequence[str] = ()
+    root: Path,
+    without: Path | None = None,
+    parts: Sequence[str] = (".",),
+    include: Sequence[str] = (),
+    dockerignore: bool = False,
 ) -> SourceFiles:
     """The source in `parts`, which are folders of the project, and the files that fit a pattern of `include`.
 
-    `without` is the environment folder. An ignore file that cannot be read raises OSError.
+    `without` is the environment folder. With `dockerignore`, the project's own counts too. An ignore file that cannot
+    be read raises OSError.
     """
     root = root.resolve()
     walk = _Walk(root, without and without.resolve())
@@ -126,6 +131,9 @@ def source_files(
             walk.source.files.update(found.files)
         else:
             walk.source.unreachable.add(part)
+    if dockerignore:
+        rules = docker_rules(read_lines(root / ".dockerignore"))
+        walk.source.files = {name for name in walk.source.files if not is_matched(rules, name)}
     for pattern in include:
         for path in glob.glob(os.path.join(glob.escape(str(root)), pattern), recursive=True):
             walk.include(Path(path), by_name=Path(path) == root / pattern)

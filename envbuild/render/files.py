@@ -9,7 +9,8 @@ from envbuild.folder.environment import Environment
 from envbuild.folder.lock import README, fingerprint
 from envbuild.folder.recipe import XLA_VARIABLES
 from envbuild.matrix.catalogue import Matrix
-from envbuild.render.lockfiles import WRITTEN, lock_files
+from envbuild.render.context import context_files
+from envbuild.render.lockfiles import lock_files
 from envbuild.render.running import launch_of, starting_files
 from envbuild.render.scripts import scripts
 from envbuild.render.smoke_config import expected_in_image
@@ -24,13 +25,17 @@ image/** linguist-generated gitlab-generated
 run/** linguist-generated gitlab-generated
 smoke/** linguist-generated gitlab-generated
 """
+_CONTEXT_ATTRIBUTES = """\
+context/** linguist-generated gitlab-generated
+Dockerfile.dockerignore linguist-generated gitlab-generated
+"""
 _EXTENDED = ("PATH", "LD_LIBRARY_PATH")  # without the image's own, it finds neither Python nor the driver
 
 
 def render(
     environment: Environment, templates: Templates, matrix: Matrix, config: Config
 ) -> tuple[dict[str, str], str]:
-    """The files, and the image's name, whose tag changes whenever they do."""
+    """The files, and the image's name, whose tag changes whenever they do. One lists the source that it keeps."""
     plan = environment.plan
     files, layers, late = lock_files(environment, matrix)
     files |= scripts(environment, templates.copied)
@@ -51,13 +56,14 @@ def render(
         variables=image_variables(environment),
         labels=_labels(environment, title),
     )
-    if environment.context.ignored:
-        files["Dockerfile.dockerignore"] = "\n".join([f"# {WRITTEN}", *environment.context.ignored, ""])
+    if environment.context.manifest:
+        files |= context_files(environment.context.manifest, files)
     name = "-".join(["envbuild", plan.stack.framework.name, *(gpu.slug for gpu in plan.wanted.gpus[:3])])
     image = re.sub(r"[^a-z0-9]+", "-", name).strip("-") + ":" + fingerprint(json.dumps(sorted(files.items())))[7:19]
     files |= starting_files(launch_of(environment, title, image, config, matrix), templates, config.with_files)
-    files[README] = templates.render("README.md", title=title, nested=config.member)
-    return files | {".gitattributes": GIT_ATTRIBUTES}, image
+    files[README] = templates.render("README.md", title=title, nested=config.member, context=environment.context)
+    attributes = GIT_ATTRIBUTES + (_CONTEXT_ATTRIBUTES if environment.context.manifest else "")
+    return files | {".gitattributes": attributes}, image
 
 
 def _editable_paths(environment: Environment) -> list[str]:

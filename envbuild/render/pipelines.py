@@ -5,6 +5,7 @@ import posixpath
 from typing import NamedTuple
 
 from envbuild.folder.lock import Lock
+from envbuild.projects.build_context import MANIFEST
 from envbuild.render.files import GIT_ATTRIBUTES
 from envbuild.render.templates import Templates
 
@@ -44,10 +45,16 @@ def pipeline(
         {
             "folder": path,
             "name": lock.image.partition(":")[0],
-            "context": posixpath.normpath(posixpath.join(path, lock.context)),
+            "copies_source": MANIFEST in lock.files,
+            "dockerfile": _dockerfile_in_context(path, lock),
             "platform": lock.plan.platform,
         }
         for path, lock in locks.items()
     ]
     stages = stages or Stages()
     return templates.render(f"{system}.yml", folder=folder, jobs=jobs, source=source, stages=stages, quote=json.dumps)
+
+
+def _dockerfile_in_context(folder: str, lock: Lock) -> str:
+    context = posixpath.normpath(posixpath.join("/", folder, lock.context))
+    return posixpath.relpath(posixpath.join("/", folder, "Dockerfile"), context)

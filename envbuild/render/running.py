@@ -146,6 +146,9 @@ def _compose(launch: Launch) -> str:
         "volumes": [_compose_volume(mount) for mount in _mounts(launch)],
         "environment": variables | dict.fromkeys(launch.names),
     }
+    if not launch.context.is_listed:
+        del service["build"]
+        service["pull_policy"] = "never"
     if settings.gpus == "none":
         service["environment"]["NVIDIA_VISIBLE_DEVICES"] = "void"
     else:
@@ -167,6 +170,8 @@ def _compose(launch: Launch) -> str:
     if volumes:
         document["volumes"] = volumes
     usage = "UID and GID, in the environment or in .env, say who owns what it writes: docker compose run --rm train"
+    if not launch.context.is_listed:
+        usage = f"Run `make build` first, which sends only the project's source to the build.\n# {usage}"
     return f"# {_WRITTEN}\n# {usage}\n" + yaml.safe_dump(document, sort_keys=False, width=120, allow_unicode=True)
 
 
@@ -200,9 +205,14 @@ def _devcontainer(launch: Launch) -> str:
     arguments += [f"--publish={port}" for port in settings.ports]
     arguments += [f"--env={name}" for name in launch.names]
     mounts = {mount.target: _devcontainer_mount(mount) for mount in _mounts(launch)}
+    image: dict[str, object] = {
+        "build": {"dockerfile": "../Dockerfile", "context": posixpath.normpath(f"../{launch.context.path}")}
+    }
+    if not launch.context.is_listed:
+        image = {"initializeCommand": ["make", "-C", "${localWorkspaceFolder}", "build"], "image": launch.image}
     document = {
         "name": launch.title,
-        "build": {"dockerfile": "../Dockerfile", "context": posixpath.normpath(f"../{launch.context.path}")},
+        **image,
         "workspaceMount": mounts.pop(WORKSPACE),
         "workspaceFolder": WORKSPACE,
         "mounts": list(mounts.values()),

@@ -4,6 +4,7 @@ import importlib
 from typing import Protocol
 
 from envbuild.core.errors import BadInput
+from envbuild.runners.engine import engine_at
 from envbuild.runners.job import MASTER_PORT, Job, Started, Watch
 from envbuild.runners.location import Location
 from envbuild.world.processes import Show
@@ -31,6 +32,13 @@ def runner_for(location: Location) -> Runner:
 def run_job(job: Job, location: Location, watch: Watch) -> int:
     """The job's exit status."""
     return runner_for(location).run(job, location, watch)
+
+
+def sees_this_machine(location: Location, engine: str) -> bool:
+    """Whether a job there has this machine's files. Slurm's nodes are taken to share them."""
+    if _MODULES.get(location.kind) == "engine":
+        return engine_at(location, engine).is_local
+    return location.kind != "kubernetes"
 
 
 def gpus_at(location: Location, asked: str) -> str:

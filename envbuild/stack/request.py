@@ -55,6 +55,7 @@ class Request(NamedTuple):
     nvcc: str = ""
     prebuilt_index: str = ""
     source: bool = False
+    include: tuple[str, ...] = ()
     checks: tuple[str, ...] = ()
     glibc: str = ""
     env: tuple[tuple[str, str], ...] = ()

@@ -14,6 +14,8 @@ from envbuild.core.secrets import redact
 from envbuild.folder.drift import unlocked_edits
 from envbuild.folder.lock import Lock
 from envbuild.folder.members import members
+from envbuild.folder.source import unrecorded_source
+from envbuild.image.context import BuildContext, build_context
 from envbuild.image.errors import build_error
 from envbuild.image.verify import compare_images, list_contents
 from envbuild.matrix.catalogue import Matrix
@@ -22,7 +24,7 @@ from envbuild.suite.project_check import WARNINGS
 from envbuild.workflows.audit import audit_fields, audit_image
 from envbuild.workflows.jobs import settings_for
 from envbuild.world.engine import BuildJob, Engine, find_engine
-from envbuild.world.files import from_folder, write_text
+from envbuild.world.files import write_text
 from envbuild.world.settings import Settings
 
 
@@ -81,16 +83,18 @@ def _fields(built: Built) -> dict[str, Any]:
 
 
 def build(folder: Path, lock: Lock, engine: Engine, matrix: Matrix, options: BuildOptions) -> Built:
-    job, settings = _job(folder, lock, options), settings_for(folder, lock, matrix)
-    _build(job, engine, settings, options)
-    findings = unlocked_edits(folder, lock) + _system_source(lock, engine, options)
+    _check(options)
+    settings = settings_for(folder, lock, matrix)
+    with build_context(folder, lock) as context:
+        job = _job(context, lock, options)
+        _build(job, engine, settings, options)
+        findings = context.findings + (_verify(job, engine, settings, options) if options.verify else [])
+    findings += unlocked_edits(folder, lock) + unrecorded_source(folder, lock) + _system_source(lock, engine, options)
     if not options.check:
         message = "The build's last checks were left out, so nothing shows that the image's packages import."
         findings.append(Finding("imports-unproven", WARN, message, "Run `envbuild smoke` where the image can run."))
     if lock.request.project:
         findings += [Finding(*one) for one in json.loads(engine.read_file(lock.image, WARNINGS) or "[]")]
-    if options.verify:
-        findings += _verify(job, engine, settings, options)
     audited = None
     if options.audit:
         gpus = tuple(matrix.gpus.find(gpu.name) for gpu in lock.plan.gpus)
@@ -106,7 +110,7 @@ def build(folder: Path, lock: Lock, engine: Engine, matrix: Matrix, options: Bui
     return Built(folder, lock, ranked(findings), details.get("Id", ""), audited, pushed)
 
 
-def _job(folder: Path, lock: Lock, options: BuildOptions) -> BuildJob:
+def _check(options: BuildOptions) -> None:
     for tag in options.tags:
         Reference.parse(tag)
     if options.push and not options.tags:
@@ -115,12 +119,15 @@ def _job(folder: Path, lock: Lock, options: BuildOptions) -> BuildJob:
         raise BadInput(
             "--apt-mirror holds a login, which would stay in the image's history.", "Use a mirror that needs none."
         )
+
+
+def _job(context: BuildContext, lock: Lock, options: BuildOptions) -> BuildJob:
     arguments = {"APT_MIRROR": options.apt_mirror, "MAX_JOBS": str(options.jobs or "")}
     if not options.check:
         arguments["CHECK"] = "no"
     return BuildJob(
-        from_folder(folder, "."),
-        from_folder(folder, lock.context),
+        context.folder,
+        context.path,
         (lock.image, *options.tags),
         lock.plan.platform,
         {name: value for name, value in arguments.items() if value},

@@ -112,7 +112,8 @@ def make_environment(config: Config, folder: Path, matrix: Matrix, options: Make
     findings = [*project.findings(solved, rehearsed), *solved.resolution.findings, *environment.sources.findings]
     findings += [*unmeasured, *base.findings, *judge_base(base.image, plan.python)]
     contents = Contents(files, solved.config, _lock(solved, plan, environment, image))
-    shown = plan._replace(notes=(*plan.notes, *project.notes(solved)), inferred=solved.config.inferences())
+    shown_notes = (*plan.notes, *project.notes(solved), *environment.context.notes)
+    shown = plan._replace(notes=shown_notes, inferred=solved.config.inferences())
     return Made(ranked(findings), shown, (), image, base.reference, _moves(previous, environment), contents)
 
 

@@ -90,7 +90,7 @@ def files_told(whole: WholeProject, solved: Solved, folder: Path) -> list[str]:
     if unread:
         notes.append(f"Passed over: {_listed(unread)}. To read one, add it to `requirements`.")
     if overview.tree.heavy:
-        notes.append(f"Taken for data, and neither read nor sent to the build: {_listed(overview.tree.heavy)}.")
+        notes.append(f"Taken for data, and not read: {_listed(overview.tree.heavy)}.")
     return notes
 
 

@@ -15,8 +15,10 @@ from envbuild.core.reference import Reference
 from envbuild.folder.drift import unlocked_edits
 from envbuild.folder.lock import Lock
 from envbuild.folder.run_settings import WORKSPACE, Mount, RunSettings
+from envbuild.folder.source import read_manifest, reading_source, require_recorded, unrecorded_source
 from envbuild.matrix.catalogue import Matrix
-from envbuild.runners.dispatch import gpus_at, on_nodes, runner_for
+from envbuild.projects.build_context import Changes, changes_for_job
+from envbuild.runners.dispatch import gpus_at, on_nodes, runner_for, sees_this_machine
 from envbuild.runners.job import Job, Started, Watch, cache_folder
 from envbuild.runners.location import HOST, Location, parse_location
 from envbuild.workflows.in_venv import ChosenVenv, choose_venv, without_engine
@@ -64,6 +66,7 @@ def run(folder: Path | None, command: tuple[str, ...], matrix: Matrix, options: 
     job = _job(command or ("bash",), source, location, matrix, options, venv)
     if folder and source.lock:
         findings = unlocked_edits(folder, source.lock) + (venv.stale(folder, source.lock) if venv else [])
+        findings += _source_drift(folder, source.lock, job, location, bool(venv))
         job = job._replace(build=partial(_build, folder, source.lock, matrix, options.progress))
     for finding in findings:
         options.progress(finding.text())
@@ -160,6 +163,24 @@ def _name_what_is_left_out(settings: RunSettings, source: Source, location: Loca
         progress("A pod does not see the project. `source = true` in envbuild.toml puts it into the image.")
     if source.lock and source.lock.request.rdma and "rdma" not in location.settings:
         progress("The pods get no InfiniBand device. Name your cluster's resource for it, as in rdma=rdma/hca.")
+
+
+def _source_drift(folder: Path, lock: Lock, job: Job, location: Location, in_venv: bool) -> list[Finding]:
+    """A job does not start on code that the folder's image holds and the project has since changed."""
+    if location.kind == "host" and not in_venv:
+        return []
+    manifest = read_manifest(folder, lock)
+    if manifest is None:
+        return unrecorded_source(folder, lock)
+    with reading_source():
+        changes = changes_for_job(manifest, folder)
+    installed = changes.among(manifest.is_installed)
+    has_workspace = any(mount.target == WORKSPACE for mount in job.settings.mounts)
+    if changes != installed and (has_workspace or sees_this_machine(location, job.engine)):
+        changes = installed
+    if in_venv or job.published:  # which may have been made from other code than the lock records
+        changes = Changes(added=(*changes.edited, *changes.added))
+    return require_recorded(changes, folder)
 
 
 def _usual_gpus(location: Location, progress: Show) -> str:

@@ -129,8 +129,6 @@ class Engine:
             flags.append("--load")
         if not self.podman:
             return [*flags, "--progress", "plain"]
-        if job.context != job.folder:
-            flags += ["--ignorefile", str(job.folder / "Dockerfile.dockerignore")]
         return [*flags, "--layers", "--timestamp", "0"]
 
     def push(self, tag: str, show: Show) -> str:

@@ -65,3 +65,16 @@ def test_smoke_and_the_build_name_an_import_that_fails(project):
     (folder / "train.py").write_text("from six import absent\n")
     for failed in (result(*options, cwd=folder), build(folder)):
         assert failed["causes"][0] == "import-failed" and "Hold six" in failed["text"] and "--mend" in failed["text"]
+
+
+@pytest.mark.parametrize("builder", ["envbuild", "make"])
+def test_the_build_gets_new_source_and_no_ignored_file(project, builder):
+    """The import of `looks` fails the build unless that holds."""
+    folder, _ = project
+    looks = "import os\nif os.path.exists('/workspace/token.txt'):\n    raise ImportError('an ignored file came')\n"
+    write({"train.py": "import looks, torch\n", "looks.py": looks, ".gitignore": "token.txt", "token.txt": ""}, folder)
+    if builder == "envbuild":
+        built = build(folder)
+        assert built["verdict"] == "ok", built["text"]
+    else:
+        shell("make", "-C", folder / "gpu-env", "build", "APT_MIRROR=base", "BUILD_FLAGS=--network host")

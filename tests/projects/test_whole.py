@@ -10,7 +10,7 @@ from envbuild import api
 from tests.support.index import Index, sdist, wheel
 from tests.support.making import contents, pins
 from tests.support.projects import TRAINS, commit, config, make, said, write
-from tests.support.running import PINNED_BASE, needs_git, result
+from tests.support.running import PINNED_BASE, needs_git, result, shell
 
 pytestmark = [needs_git, pytest.mark.usefixtures("dated")]
 
@@ -117,14 +117,15 @@ def test_what_the_person_wrote_is_kept_with_its_comments():
     assert Path("gpu-env/envbuild.toml").read_text().startswith(request) and "tqdm" in config()["packages"]
 
 
-def test_another_folder_from_the_api_with_the_environment_outside_it():
+def test_another_folder_from_the_api_with_the_environment_outside_it(tmp_path):
     commit("2024-01-10", {"run.py": "import tqdm\nimport torch", "data/big.bin": ""}, root="../my repo")
     os.truncate("../my repo/data/big.bin", 50 << 30)
     Path("../my repo/loop").symlink_to(".")
     made = api.make("a100", project="../my repo", entry="run.py", out="env", driver="580", base_image=PINNED_BASE)
     assert made["verdict"] == "ok" and "Taken for data" in said(made)
-    ignored = Path("env/Dockerfile.dockerignore").read_text().splitlines()
-    assert {"*", "!my?repo", "my?repo/data/big.bin", "!project/env/smoke"} <= set(ignored)
+    context = Path(shell("make", "-s", "-C", "env", "context", env={**os.environ, "TMPDIR": str(tmp_path)}).strip())
+    assert {path.name for path in (context / "my repo").iterdir()} == {"run.py", "loop"}
+    assert (context / "project/env/smoke/expected.json").is_file()
     assert 'COPY --chown=1000:1000 ["my repo/.", "/"]' in Path("env/Dockerfile").read_text()
 
 
