@@ -32,7 +32,7 @@ _CHECK_OPTIONS = ("driver", "cuda", "cudnn", "python", "platform", "pypi_only", 
 _BUILD_OPTIONS = ("push", "verify", "audit", "check", "jobs", "network", "apt_mirror", "engine", "progress")
 _SMOKE_OPTIONS = ("device", "gpus", "image", "framework", "timeout", "wait", "nodes", "venv", "engine", "progress")
 _INSTALL_OPTIONS = ("check", "audit", "jobs", "force", "progress")
-_RUN_OPTIONS = ("on", "image", "nodes", "detach", "dry_run", "venv", "engine", "progress")
+_RUN_OPTIONS = ("on", "image", "nodes", "detach", "dry_run", "discard_files", "venv", "engine", "progress")
 
 
 def check(gpu: str | Sequence[str], framework: str, *, os: str = "linux", **options: Any) -> dict[str, Any]:

@@ -47,9 +47,10 @@ class _Command(click.Command):
 @click.option("--shm-size", metavar="SIZE", help="The container's shared memory. 8g by default.")
 @click.option("--network", metavar="NAME", help="The container's network, such as host.")
 @click.option("--image", default="", metavar="REF", help="The image in a registry, for other machines.")
+@click.option("--discard-files", is_flag=True, help="On another machine, let what the job writes go with it.")
 @click.option("-d", "--detach", is_flag=True, help="Start the job, print its name and leave it running.")
 @click.option("--follow", metavar="JOB", help="Show a detached job's output, and exit with its status.")
-@click.option("--stop", metavar="JOB", help="End a detached job, which gets time to save its work.")
+@click.option("--stop", metavar="JOB", help="End a detached job, which gets time to save its work. Its log is kept.")
 @click.option("--dry-run", is_flag=True, help="Print the command line, script or manifest, and run nothing.")
 @options.venv
 @options.engine
@@ -70,7 +71,7 @@ def command(folder: Path | None, words: tuple[str, ...], follow: str | None, sto
     if follow is not None:
         return running.follow(follow, progress)
     if stop is not None:
-        running.stop(stop)
+        running.stop(stop, progress)
         return 0
     if folder and not folder.is_dir():
         fix = f"Write one with `envbuild make`. {_TWO_DASHES}"

@@ -1,11 +1,13 @@
 """A job as the command line of `docker run` or `podman run`."""
 
+import glob
+import json
 import os
 import stat
 import sys
 from pathlib import Path
 
-from envbuild.folder.run_settings import GRACE_SECONDS, HOME, HOME_VOLUME, INFINIBAND, SHARED_MEMORY, Mount
+from envbuild.folder.run_settings import GRACE_SECONDS, HOME, HOME_VOLUME, INFINIBAND, SHARED_MEMORY, WORKSPACE, Mount
 from envbuild.runners import person
 from envbuild.runners.job import SCRIPTS, Job
 from envbuild.world.engine import Engine, each
@@ -44,19 +46,25 @@ def run_command(job: Job, engine: Engine, name: str, mode: list[str]) -> list[st
     command = list(job.command)
     if job.training:
         flags += ["--stop-timeout", str(GRACE_SECONDS), *_network(job, engine)]
-        command = [*_starter(mounted=as_person), *command]
+        command = [*_starter(job, name, mounted=as_person), *command]
     return [*engine.command, "run", *flags, job.image, *command]
 
 
-def inline_init() -> list[str]:
-    """For a machine that cannot mount the file."""
-    return ["python", "-IS", "-c", (SCRIPTS / "init.py").read_text(encoding="utf-8")]
+def inline_init(job: Job, name: str) -> list[str]:
+    """For a machine that cannot mount the files."""
+    init = (SCRIPTS / "init.py").read_text(encoding="utf-8")
+    if not job.keep_in:
+        return ["python", "-IS", "-c", init]
+    mounted = [glob.escape(mount.target) for mount in job.mounts]
+    caches = [f"{HOME}/.*", "*/__pycache__"]
+    plan = {"name": name, "folders": [WORKSPACE, HOME], "passed_over": [*mounted, *caches], "places": job.keep_in}
+    return ["python", "-IS", "-c", (SCRIPTS / "keep.py").read_text(encoding="utf-8"), json.dumps(plan), init]
 
 
-def _starter(mounted: bool) -> list[str]:
+def _starter(job: Job, name: str, mounted: bool) -> list[str]:
     if mounted:
         return ["python", "-IS", f"{person.TOOLS}/init.py", "sh", f"{person.TOOLS}/trial.sh"]
-    return [*inline_init(), "sh", "-c", (SCRIPTS / "trial.sh").read_text(encoding="utf-8"), "trial.sh"]
+    return [*inline_init(job, name), "sh", "-c", (SCRIPTS / "trial.sh").read_text(encoding="utf-8"), "trial.sh"]
 
 
 def _devices(job: Job, engine: Engine) -> list[str]:

@@ -8,7 +8,8 @@ from envbuild.core.errors import Unknown
 from envbuild.core.reference import HUB, Reference
 from envbuild.folder.run_settings import GRACE_SECONDS
 from envbuild.runners import container, person
-from envbuild.runners.job import Job, Started, Watch
+from envbuild.runners.job import TERMINATED, Job, Started, Watch, saving_log
+from envbuild.runners.keeping import CONTAINER, keeping_files
 from envbuild.runners.location import Location
 from envbuild.world.engine import Engine, find_engine
 from envbuild.world.processes import Show, stream, unique_name
@@ -27,6 +28,8 @@ def run(job: Job, location: Location, watch: Watch) -> int:
 
 def describe(job: Job, location: Location, progress: Show) -> str:
     engine = engine_at(location, job.engine)
+    if not engine.is_local:
+        job = keeping_files(job, CONTAINER, dry_run=progress)
     command = container.run_command(container.placed(job, engine), engine, unique_name(), ["--rm", "--interactive"])
     return shlex.join(command) + "\n"
 
@@ -46,18 +49,34 @@ def start(job: Job, location: Location, watch: Watch) -> Started:
 def follow(started: Started, location: Location, watch: Watch) -> int:
     engine = engine_at(location, started.engine)
     subprocess.run([*engine.command, "logs", "--follow", started.name], stdin=subprocess.DEVNULL)
+    return _exit_status(started, engine)
+
+
+def stop(started: Started, location: Location) -> int:
+    """The container is removed only once its log is saved."""
+    engine = engine_at(location, started.engine)
+    earlier = engine.ask("container", "inspect", "--format", "{{.State.Running}}", started.name)
+    if "no such container" in earlier.stderr.lower():
+        return TERMINATED
+    done = engine.ask("stop", started.name)
+    if done.returncode:
+        raise Unknown("no-engine", f"{engine.name} could not stop {started.name}: {done.stderr.strip()}")
+    status = _exit_status(started, engine)
+    with saving_log(started.name) as log:
+        command = [*engine.command, "logs", started.name]
+        if subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log).returncode:
+            message = f"{started.name} has stopped. {engine.name} does not give its log, so the container stays."
+            raise Unknown("no-engine", message, f"See `{shlex.join(command)}`.")
+    engine.remove(started.name)
+    was_running = earlier.stdout.strip() == "true"
+    return TERMINATED if was_running and not status else status
+
+
+def _exit_status(started: Started, engine: Engine) -> int:
     done = engine.ask("wait", started.name, seconds=None)
     if done.returncode:
         raise Unknown("no-engine", f"{engine.name} cannot say how {started.name} ended: {done.stderr.strip()}")
     return int(done.stdout)
-
-
-def stop(started: Started, location: Location) -> None:
-    engine = engine_at(location, started.engine)
-    done = engine.ask("stop", started.name)
-    if done.returncode and "no such container" not in done.stderr.lower():
-        raise Unknown("no-engine", f"{engine.name} could not stop {started.name}: {done.stderr.strip()}")
-    engine.remove(started.name)
 
 
 def engine_at(location: Location, choice: str, image: str = "") -> Engine:
@@ -82,6 +101,7 @@ def _prepare(job: Job, engine: Engine, watch: Watch) -> Job:
     if engine.is_local:
         person.require_sources(job)
     elif job.training:
+        job = keeping_files(job, CONTAINER)
         watch.progress("The engine is on another machine, so the project is not mounted and paths are that machine's.")
     if not job.published:
         image_id(engine, job)

@@ -1,18 +1,22 @@
 """One description of a command to run, which every runner takes."""
 
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from platformdirs import user_cache_path
 
 from envbuild.core.locked_plan import PlannedGpu
 from envbuild.folder.run_settings import WORKSPACE, Mount, RunSettings
 from envbuild.world.engine import Engine
+from envbuild.world.files import writing
 from envbuild.world.processes import Deadline, Show
 
 SCRIPTS = Path(__file__).parent / "scripts"
 MASTER_PORT = 29500
+TERMINATED = 143  # the exit status after SIGTERM
 
 
 class Job(NamedTuple):
@@ -32,6 +36,8 @@ class Job(NamedTuple):
     rdma: bool = False
     bare: bool = False  # it runs in a virtual environment, with no container
     nodes: int = 0  # with a launcher around the command; 0 for a plain command
+    discard_files: bool = False  # on another machine, what it writes may go with its container
+    keep_in: tuple[str, ...] = ()  # mounts that last. The first that is writable gets what it wrote outside any mount
 
     @property
     def mounts(self) -> list[Mount]:
@@ -58,6 +64,7 @@ class Started(NamedTuple):
     id: str = ""  # the scheduler's own
     engine: str = ""
     nodes: int = 1
+    status: int | None = None  # once it has been removed, and only its saved log is left
 
 
 class Resources(NamedTuple):
@@ -74,3 +81,19 @@ def resources(job: Job, gpus: int) -> Resources:
 def cache_folder() -> Path:
     """Under the home folder, which a cluster's nodes share."""
     return user_cache_path("envbuild")
+
+
+def log_path(name: str) -> Path:
+    return cache_folder() / "jobs" / f"{name}.log"
+
+
+@contextmanager
+def saving_log(name: str) -> Iterator[IO[bytes]]:
+    """The file takes the place of an earlier one only once it is whole. Only its owner can read it."""
+    path = log_path(name)
+    with writing(path), tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        new = Path(folder, path.name)
+        new.touch(mode=0o600)
+        with new.open("wb") as file:
+            yield file
+        new.replace(path)

@@ -77,7 +77,13 @@ class Cluster:
         self.ask(*_deletion(started))
 
     def clean_up(self, started: Started) -> None:
-        clean_up([*self.kubectl, *_deletion(started)])
+        clean_up(self.deletion(started))
+
+    def deletion(self, started: Started) -> list[str]:
+        return [*self.kubectl, *_deletion(started)]
+
+    def log_command(self, pod: str) -> list[str]:
+        return [*self.kubectl, "logs", pod, "--container", manifests.CONTAINER]
 
     def _items(self, *query: str) -> list[dict[str, Any]]:
         return list(json.loads(self.ask("get", *query, "--output", "json"))["items"])
@@ -118,7 +124,7 @@ class Logs:
                 self._start(pod.name).finish()
 
     def _start(self, pod: str) -> "_Reader":
-        command = [*self._cluster.kubectl, "logs", pod, "--container", manifests.CONTAINER, "--follow"]
+        command = [*self._cluster.log_command(pod), "--follow"]
         since = self._readers[pod].read_until if pod in self._readers else ""
         if since:
             command.append(f"--since-time={since}")

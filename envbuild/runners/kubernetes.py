@@ -1,19 +1,26 @@
 """A Job on Kubernetes, through kubectl, followed through its pods' logs."""
 
 import json
+import os
 import re
-from contextlib import ExitStack
+import shlex
+import shutil
+import subprocess
+import tempfile
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import yaml
 
 from envbuild.core.errors import Unknown
+from envbuild.folder.run_settings import GRACE_SECONDS
 from envbuild.matrix.locate import load_matrix
 from envbuild.runners import manifests
-from envbuild.runners.job import Job, Started, Watch
+from envbuild.runners.job import TERMINATED, Job, Started, Watch, log_path, saving_log
+from envbuild.runners.keeping import POD, keeping_files
 from envbuild.runners.kubectl import Cluster, Logs, Pod, Unreachable
 from envbuild.runners.location import Location
-from envbuild.world.processes import Show, unique_name
+from envbuild.world.processes import Show, running, unique_name
 
 POLL_SECONDS = 2
 MOST_FAILURES = 5  # in a row, before the cluster counts as gone
@@ -40,6 +47,7 @@ def run(job: Job, location: Location, watch: Watch) -> int:
 def describe(job: Job, location: Location, progress: Show) -> str:
     """It asks the cluster nothing."""
     selector = _selector(job, location, [])
+    job = keeping_files(_placed(job), POD, dry_run=progress)
     documents = manifests.documents(unique_name(), job, location.settings, selector, float("inf"))
     return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, width=120)
 
@@ -50,6 +58,7 @@ def start(job: Job, location: Location, watch: Watch) -> Started:
     needs_nodes = job.published and job.gpus and job.planned_gpus and not manifests.given_selector(location.settings)
     nodes = cluster.nodes() if needs_nodes else []
     selector = _selector(job, location, nodes)
+    job = keeping_files(_placed(job), POD)
     if needs_nodes and not nodes:
         watch.progress("The nodes cannot be listed, so the Job may get any GPU. selector=LABEL=VALUE chooses one.")
     if others := manifests.other_resources(location.settings, selector, nodes):
@@ -97,8 +106,54 @@ def follow(started: Started, location: Location, watch: Watch) -> int:
             watch.deadline.wait(POLL_SECONDS, f"The Job was last seen so: {state}.")
 
 
-def stop(started: Started, location: Location) -> None:
-    Cluster(location).delete(started)
+def stop(started: Started, location: Location) -> int:
+    """A pod's log goes with it. So the logs are saved first, and again with what the job prints as it ends."""
+    cluster = Cluster(location)
+    pods = cluster.pods(started.name)
+    names = [pod.name for pod in pods if pod.has_log]
+    with saving_log(started.name) as log:
+        for name in names:
+            if subprocess.run(cluster.log_command(name), stdin=subprocess.DEVNULL, stdout=log).returncode:
+                fix = f"Try again, or end it without its log: `{shlex.join(cluster.deletion(started))}`."
+                raise Unknown("no-scheduler", f"The log of {name} cannot be read, so the Job was left as it is.", fix)
+    if any(pod.phase == "Running" for pod in pods):
+        _delete_and_save_last_lines(started, names, cluster)
+    else:
+        cluster.delete(started)
+    if failed := _first_to_fail(pods):
+        return failed.exit_code or 1
+    succeeded = [pod for pod in pods if pod.phase == "Succeeded"]
+    return 0 if len(succeeded) >= started.nodes else TERMINATED
+
+
+def _delete_and_save_last_lines(started: Started, pods: list[str], cluster: Cluster) -> None:
+    with ExitStack() as stack:
+        files = [stack.enter_context(tempfile.TemporaryFile()) for _ in pods]
+        readers = []
+        for pod, file in zip(pods, files, strict=True):
+            command = [*cluster.log_command(pod), "--follow"]
+            readers.append(stack.enter_context(running(command, stdout=file, stderr=subprocess.DEVNULL)))
+        cluster.delete(started)
+        with suppress(subprocess.TimeoutExpired):
+            for reader in readers:
+                reader.wait(2 * GRACE_SECONDS)
+        if sum(file.seek(0, os.SEEK_END) for file in files) <= log_path(started.name).stat().st_size:
+            return
+        with saving_log(started.name) as log:
+            for file in files:
+                file.seek(0)
+                shutil.copyfileobj(file, log)
+
+
+def _first_to_fail(pods: list[Pod]) -> Pod | None:
+    """The others fail because of it."""
+    return min((pod for pod in pods if pod.phase == "Failed"), key=lambda pod: pod.ended_at, default=None)
+
+
+def _placed(job: Job) -> Job:
+    """A pod mounts claims, and nothing of this machine."""
+    claims = tuple(mount for mount in job.settings.mounts if mount.volume)
+    return job._replace(project=None, settings=job.settings._replace(mounts=claims))
 
 
 def _selector(job: Job, location: Location, nodes: list[manifests.Node]) -> manifests.Selector:
@@ -114,11 +169,9 @@ def _selector(job: Job, location: Location, nodes: list[manifests.Node]) -> mani
 
 
 def _outcome(started: Started, pods: list[Pod], cluster: Cluster, watch: Watch) -> int | None:
-    """The exit status, once there is one. The first pod to fail gives it; the others fail because of that."""
+    """The exit status, once there is one."""
     tell = watch.show or watch.progress
-    failed = [pod for pod in pods if pod.phase == "Failed"]
-    if failed:
-        first = min(failed, key=lambda pod: pod.ended_at)
+    if first := _first_to_fail(pods):
         if first.message:
             tell(first.message)
         return first.exit_code or 1

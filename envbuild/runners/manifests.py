@@ -139,7 +139,7 @@ def _expression(key: str, values: list[str]) -> Manifest:
 def _container(name: str, job: Job, settings: Mapping[str, str], mounts: list[Manifest]) -> Manifest:
     command = list(job.command)
     if job.training:
-        command = [*inline_init(), *command]
+        command = [*inline_init(job, name), *command]
     capabilities = {"drop": ["ALL"]}
     if "rdma" in settings:
         capabilities["add"] = ["IPC_LOCK"]

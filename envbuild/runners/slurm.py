@@ -7,7 +7,7 @@ from pathlib import Path
 
 from envbuild.core.errors import Unknown
 from envbuild.runners import apptainer, person
-from envbuild.runners.job import Job, Started, Watch, cache_folder
+from envbuild.runners.job import Job, Started, Watch, log_path
 from envbuild.runners.location import Location
 from envbuild.runners.slurm_script import batch_script, pyxis_image, sbatch_options, uses_pyxis
 from envbuild.world.processes import Relay, Show, clean_up, quietly, unique_name
@@ -88,13 +88,10 @@ def follow(started: Started, location: Location, watch: Watch) -> int:
 
 
 def stop(started: Started, location: Location) -> None:
+    """Slurm keeps the outcome, and the log is a file already."""
     done = quietly(["scancel", *_which(started)], 120)
     if done.returncode:
         raise Unknown("no-scheduler", f"scancel failed: {done.stderr.strip()[-600:]}", "Run this where sbatch works.")
-
-
-def log_path(name: str) -> Path:
-    return cache_folder() / "jobs" / f"{name}.log"
 
 
 def _sbatch(options: list[str], script: str) -> str:

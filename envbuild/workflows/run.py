@@ -5,11 +5,12 @@ import os
 import posixpath
 import re
 import shutil
+import sys
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.core.errors import BadInput
+from envbuild.core.errors import BadInput, Unknown
 from envbuild.core.findings import Finding
 from envbuild.core.reference import Reference
 from envbuild.folder.drift import unlocked_edits
@@ -19,7 +20,7 @@ from envbuild.folder.source import read_manifest, reading_source, require_record
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.build_context import Changes, changes_for_job
 from envbuild.runners.dispatch import gpus_at, on_nodes, runner_for, sees_this_machine
-from envbuild.runners.job import Job, Started, Watch, cache_folder
+from envbuild.runners.job import Job, Started, Watch, cache_folder, log_path
 from envbuild.runners.location import HOST, Location, parse_location
 from envbuild.workflows.in_venv import ChosenVenv, choose_venv, without_engine
 from envbuild.workflows.jobs import (
@@ -45,6 +46,7 @@ class RunOptions(NamedTuple):
     dry_run: bool = False
     progress: Show = lambda _: None
     venv: Path | None = None
+    discard_files: bool = False
 
 
 class Ran(NamedTuple):
@@ -84,16 +86,26 @@ def run(folder: Path | None, command: tuple[str, ...], matrix: Matrix, options: 
 def follow(name: str, progress: Show) -> int:
     """An interrupt ends the following, and not the job."""
     started = _started(name)
+    if started.status is not None:
+        if not log_path(name).exists():
+            raise Unknown("no-scheduler", f"{name} has been removed, and its log is gone.")
+        with log_path(name).open("rb") as log:
+            shutil.copyfileobj(log, sys.stdout.buffer)
+        return started.status
     location = parse_location(started.location)
     return runner_for(location).follow(started, location, _watch(progress))
 
 
-def stop(name: str) -> None:
+def stop(name: str, progress: Show) -> None:
+    """The job can still be followed afterwards."""
     started = _started(name)
+    if started.status is not None:
+        raise BadInput(f"{name} has been stopped already.", f"`envbuild run --follow {name}` shows its log.")
     location = parse_location(started.location)
-    runner_for(location).stop(started, location)
-    if location.kind != "slurm":  # which keeps the log and the outcome, so that it can still be followed
-        _record(name).unlink(missing_ok=True)
+    status = runner_for(location).stop(started, location)
+    write_text(_record(name), json.dumps(started._replace(status=status)._asdict()))
+    if log_path(name).exists():
+        progress(f"Its log is kept in {log_path(name)}")
 
 
 def _check(command: tuple[str, ...], location: Location, options: RunOptions) -> None:
@@ -141,6 +153,7 @@ def _job(
         settings=settings,
         certificates=matrix.running.certificates,
         training=True,
+        discard_files=options.discard_files,
         rdma=bool(lock and lock.request.rdma),
     )
     if options.nodes:

@@ -138,7 +138,7 @@ def test_the_pods_of_a_job_train_together(real_torch):
     assert [document["kind"] for document in yaml.safe_load_all(printed)] == ["Job", "Service"]
     shell("kubectl", "create", "--dry-run=server", "--filename", "-", input=printed)
 
-    name = run(*KUBERNETES, "--detach", "--", "python", "ddp.py", "$(NNODES)").stdout.strip()
+    name = run(*KUBERNETES, "--discard-files", "--detach", "--", "python", "ddp.py", "$(NNODES)").stdout.strip()
     assert json.loads(shell("kubectl", "get", "service", name, "-o", "json"))["spec"]["clusterIP"] == "None"
     pods = pods_of(name, 2)
     names = {f"{pod['spec']['hostname']}.{pod['spec']['subdomain']}" for pod in pods}
@@ -162,7 +162,7 @@ def test_the_pods_of_a_job_train_together(real_torch):
 
 
 def test_a_failed_pod_and_a_deleted_job_are_no_success():
-    failing, deleted = (run(*KUBERNETES, "--detach", "--", "true").stdout.strip() for _ in range(2))
+    failing, deleted = (run(*KUBERNETES, "--discard-files", "--detach", "--", "true").stdout.strip() for _ in range(2))
     end_pod(pods_of(failing, 2)[1], 42)
     assert run("run", "--follow", failing).returncode == 42
     shell("kubectl", "delete", "job", failing, deleted)

@@ -18,6 +18,7 @@ from envbuild.runners.location import parse_location
 from envbuild.world.engine import Engine
 from envbuild.world.processes import Deadline, unique_name
 from tests.support.index import wheel
+from tests.support.making import contents
 from tests.support.running import result, run, shell
 from tests.support.training import ECHO, ODD, envbuild, make_small, read_until, started
 
@@ -163,6 +164,8 @@ def test_a_detached_job_is_followed_and_stopped(project, first_run):
     assert not Path("saved").exists()
     assert [run("run", "--stop", one).returncode for one in (name, failing, name)] == [0, 0, 2]
     assert Path("saved").read_text() == "SIGTERM" and not containers(first_run[2])
+    afterwards = [run("run", "--follow", one) for one in (name, failing)]
+    assert [(done.returncode, done.stdout) for done in afterwards] == [(7, "training\n"), (5, "out\n")]
 
 
 def test_the_dry_run_is_a_command_that_works(project):
@@ -184,10 +187,27 @@ def test_podman(project, first_run):
 def test_an_engine_on_another_machine_gets_no_file_of_this_one(first_run, monkeypatch, capfd):
     monkeypatch.setattr(Engine, "is_local", False)
     monkeypatch.setattr("envbuild.runners.container.HOME_VOLUME", volume := unique_name())
-    options = {"image": first_run[2], "gpus": "none"}
+    options = {"image": first_run[2], "gpus": "none", "discard_files": True}
     statuses = [api.run(["sh", "-c", line], **options)["status"] for line in ("echo kept > ~/a; ls", "cat ~/a; exit 4")]
     shell("docker", "volume", "rm", volume)
     assert (statuses, capfd.readouterr().out) == ([0, 4], "kept\n")
+
+
+def test_an_engine_on_another_machine_keeps_what_a_job_writes(first_run, monkeypatch, tmp_path):
+    monkeypatch.setattr(Engine, "is_local", False)
+    monkeypatch.setattr("envbuild.runners.container.HOME_VOLUME", volume := unique_name())
+    command = ["sh", "-c", "mkdir logs; echo 1 > logs/best.ckpt; echo 2 > outputs/last.ckpt; echo 3 > ~/cached"]
+    options = {"image": first_run[2], "gpus": "none"}
+    with pytest.raises(api.BadInput, match="deleted with its container"):
+        api.run(command, **options)
+    options["mounts"] = f"{tmp_path}:/workspace/outputs"
+    closed = api.run(command, **options)
+    tmp_path.chmod(0o777)
+    opened = api.run(command, **options)
+    shell("docker", "volume", "rm", volume)
+    assert (closed["status"], opened["status"]) == (2, 0)
+    (saved,) = tmp_path.glob("envbuild-*")
+    assert contents(tmp_path) == {"last.ckpt": b"2\n", f"{saved.name}/workspace/logs/best.ckpt": b"1\n"}
 
 
 def test_a_job_can_have_the_project_read_only(project, first_run):

@@ -16,7 +16,8 @@ from envbuild.folder.pins import Pin
 from envbuild.folder.run_settings import Mount, read_run_settings
 from envbuild.stack.request import Request
 from envbuild.workflows.smoke_nodes import MARK, AllReduce
-from tests.support.making import HEADLINE, make
+from tests.support.making import HEADLINE, contents, make
+from tests.support.projects import write
 from tests.support.running import run, shell
 from tests.support.training import ECHO, ODD, as_kubernetes_expands
 
@@ -129,6 +130,36 @@ def test_a_pod_keeps_arguments_and_status():
     variables = {**os.environ, "PATH": f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"}
     assert json.loads(shell(*command, env=variables)) == odd
     assert subprocess.run([*command[:4], "sh", "-c", "exit 3"], env=variables).returncode == 3
+
+
+@pytest.fixture
+def in_pod(tmp_path, monkeypatch):
+    """Runs a line of shell as a pod would. Its folders are under `tmp_path`, with a claim at workspace/claim."""
+    write(dict.fromkeys(["workspace/train.py", "workspace/edited", "workspace/claim/earlier", "home/a"], ""), tmp_path)
+    monkeypatch.setattr("envbuild.runners.container.WORKSPACE", str(tmp_path / "workspace"))
+    monkeypatch.setattr("envbuild.runners.container.HOME", str(tmp_path / "home"))
+    monkeypatch.setattr("envbuild.runners.kubernetes.unique_name", lambda: "job")
+    monkeypatch.setenv("PATH", f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}")
+
+    def start(line):
+        mounts = [f"volume=runs:{tmp_path}/workspace/claim", f"/elsewhere:{tmp_path}/workspace/logs"]
+        (container,) = pod(["sh", "-c", line], mounts=mounts)["containers"]
+        command = [as_kubernetes_expands(word, {}) for word in container["args"]]
+        return subprocess.run(command, cwd=tmp_path / "workspace").returncode
+
+    return start
+
+
+def test_what_a_pod_writes_outside_its_claim_is_saved_there(in_pod, tmp_path, monkeypatch):
+    monkeypatch.setenv("JOB_COMPLETION_INDEX", "1")
+    files = "logs/best.ckpt edited claim/direct __pycache__/a.pyc ../home/results ../home/.cache/model"
+    assert in_pod(f"mkdir logs __pycache__ ../home/.cache; echo 1 | tee {files}; exit 5") == 5
+    saved = {f"job-1{tmp_path}/{name}" for name in ("workspace/logs/best.ckpt", "workspace/edited", "home/results")}
+    assert set(contents(tmp_path / "workspace/claim")) == {"earlier", "direct", *saved}
+
+
+def test_a_pod_whose_files_cannot_be_saved_is_no_success(in_pod):
+    assert in_pod("touch best.ckpt claim/job") == 1
 
 
 def test_what_a_pod_asks_for():

@@ -115,6 +115,47 @@ def test_a_job_can_ask_for_a_part_of_a_gpu_and_is_told_when_there_is_nothing_els
     assert '"limits": {"nvidia.com/mig-1g.5gb": 1}' in "".join(calls())
 
 
+IN_POD = ("run", "--on", "kubernetes", "--image", "a:1")
+
+
+@pytest.mark.parametrize("options", [[], ["--detach"], ["-v", "volume=sets:/data:ro"], ["-v", "/tmp:/workspace/out"]])
+def test_no_pod_starts_whose_files_would_go(client, tmp_path, options):
+    client("kubectl", KUBECTL)
+    done = run(*IN_POD, *options, "--", "python", "train.py")
+    assert done.returncode == 2
+    assert "--discard-files" in done.stderr
+    assert not (tmp_path / "kubectl.calls").exists()
+
+
+@pytest.mark.parametrize("options", [["--discard-files"], ["-v", "volume=runs:/out"]])
+def test_a_pod_starts_once_its_files_have_a_place_or_may_go(client, options):
+    calls = client("kubectl", KUBECTL)
+    assert run(*IN_POD, *options, "--detach", "--", "python", "train.py").returncode == 0
+    assert calls()[0].startswith("create")
+
+
+RUNNING_POD = """
+import time
+status = {"phase": "Running", "containerStatuses": [{"state": {"running": {}}}]}
+if "pods" in sys.argv: print(json.dumps({"items": [{"metadata": {"name": "p"}, "status": status}]}))
+if "logs" in sys.argv and "UNREADABLE" in os.environ: sys.exit("connection refused")
+if "logs" in sys.argv: print("step 1")
+if "--follow" in sys.argv:
+    while "delete" not in open(log).read(): time.sleep(0.05)
+    print("saved")
+"""
+
+
+def test_a_stopped_pod_leaves_its_log_to_the_last_line(client):
+    calls = client("kubectl", RUNNING_POD)
+    name = run(*IN_POD, "-v", "volume=runs:/out", "--detach", "--", "true").stdout.strip()
+    assert run("run", "--stop", name, env={"UNREADABLE": 1}).returncode == 3
+    assert "delete" not in str(calls())
+    assert run("run", "--stop", name).returncode == 0
+    followed = run("run", "--follow", name)
+    assert (followed.returncode, followed.stdout) == (143, "step 1\nsaved\n")
+
+
 def test_under_wsl2_every_gpu_is_handed_over_and_cuda_chooses(client):
     client("docker", "print(json.dumps({'KernelVersion': '6.6.87.2-microsoft-standard-WSL2', 'ServerVersion': '28'}))")
     line = run("run", "--on", "docker", "--image", "a:1", "--gpus", "1", "--dry-run", "--", "true").stdout
