@@ -43,9 +43,17 @@ def own_settings(tmp_path_factory, monkeypatch):
         "UV_INDEX",
         "UV_EXTRA_INDEX_URL",
         "PIP_EXTRA_INDEX_URL",
+        "PIP_FIND_LINKS",
+        "UV_FIND_LINKS",
+        "PIP_CONSTRAINT",
+        "UV_CONSTRAINT",
         "APT_MIRROR",
     ):
         monkeypatch.delenv(name, raising=False)
+    # It comes last among pip's files, so this machine's index and certificate still count.
+    own = tmp_path_factory.mktemp("pip") / "pip.conf"
+    own.write_text("[install]\nextra-index-url =\nfind-links =\n")
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(own))
 
 
 @pytest.fixture(scope="session")

@@ -34,7 +34,7 @@ SUBJECTS = {
         "python-mismatch": "The release has no wheel for this Python, or the base image has another Python",
         "no-wheel": "The build that was asked for was never published, or is not on the index that was used",
         "build-toolchain": "A package cannot be compiled with the tools and settings at hand",
-        "other-index": "A package came from an index that the project does not name",
+        "other-index": "A package would come from another place than the project says",
         "unresolvable": "The requirements cannot all be met",
     },
     "The project": {
@@ -43,7 +43,7 @@ SUBJECTS = {
         "imports-unproven": "The entry script's imports could not be tried",
         "lock-ignored": "The project's own lock lies beside the file that was given, and was not used",
         "project-idle": "A project that has long been idle was resolved as of today",
-        "missing-tool": "The project asks for a conda package that the image will not have",
+        "missing-tool": "The project asks for a conda package, or one of its own, that the image will not have",
         "pin-moved": "One of the project's pins was changed so that it can run",
         "command-failed": "The command that was given to `run` did not exit with 0",
         "program-bug": "The fault is in the program or its data, and not in the environment",

@@ -1,12 +1,17 @@
 """Following a project's imports from its entry scripts, and telling its own modules from those of packages."""
 
 import posixpath
+import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
+
+from packaging.utils import canonicalize_name
 
 from envbuild.matrix.imports import Imports, with_parents
 from envbuild.projects.source_file import Import, Need, SourceFile, read_source
-from envbuild.projects.tree import Tree
+from envbuild.projects.tree import Tree, read_tree
+from envbuild.world.files import read_text
 
 MAX_SOURCE = 4 << 20
 
@@ -18,6 +23,7 @@ class Outside(NamedTuple):
     names: tuple[str, ...]
     need: Need
     where: str
+    absent: str = ""  # the project's own folder of that name, if its code is not there
 
     @property
     def spellings(self) -> list[str]:
@@ -104,7 +110,33 @@ class Code:
             if local is not None:
                 yield from ((target, weakest) for target in local)
             elif key not in found or found[key].need < weakest:
-                found[key] = Outside(one.module, one.names, weakest, f"{file}:{one.line}")
+                where, absent = f"{file}:{one.line}", self.absent(one.module, path)
+                found[key] = Outside(one.module, one.names, weakest, where, absent)
+
+    def absent(self, module: str, path: Sequence[str] = ()) -> str:
+        """The project's own folder for a module, if that is a submodule that was not fetched or a broken link."""
+        top = module.partition(".")[0]
+        for place in (self.tree.root / folder / top for folder in path or self.roots):
+            if (place.is_symlink() and not place.exists()) or (place.is_dir() and not any(place.glob("*"))):
+                return place.relative_to(self.tree.root).as_posix()
+        return self._empty_submodules.get(canonicalize_name(top), "")
+
+    @cached_property
+    def _empty_submodules(self) -> dict[str, str]:
+        paths = re.findall(r"(?m)^\s*path\s*=\s*(.*\S)", read_text(self.tree.root / ".gitmodules") or "")
+        empty = [path for path in paths if not any((self.tree.root / path).glob("[!.]*"))]
+        return {canonicalize_name(posixpath.basename(path)): path for path in empty}
+
+    def _linked(self, start: str, imported: Import) -> bool:
+        """Whether a link to a folder holds the code for an import. Its files are followed from then on."""
+        place = self.tree.root / start
+        if not (place.is_symlink() and place.is_dir()):
+            return False
+        inner = [*imported.module.split(".")[1:2], *imported.names, "__init__"]
+        if not any((place / f"{name}.py").is_file() or (place / name / "__init__.py").is_file() for name in inner):
+            return False  # a link to data often has the name of a package
+        self._files.update(f"{start}/{file}" for file in read_tree(place, place).code)
+        return True
 
     def _local(self, one: Import, file: str, path: list[str]) -> list[str] | None:
         """The project's files that an import runs. None if it is of something else."""
@@ -116,7 +148,11 @@ class Code:
         outside = self.table.is_standard(top) or bool(self.table.providers(module))
         for folder in path:
             start = posixpath.join(folder, top)
-            if {f"{start}.py", f"{start}/__init__.py"} & self._files or start in self._compiled:
+            if (
+                {f"{start}.py", f"{start}/__init__.py"} & self._files
+                or start in self._compiled
+                or self._linked(start, one)
+            ):
                 return self._run_by(module, one.names, folder)
             # A folder with no __init__.py counts only where no package has its name.
             if start in self._folders and (files := self._run_by(module, one.names, folder)):

@@ -71,7 +71,9 @@ def read_conda_entry(reading: Reading, entry: str, origin: str) -> None:
     if name in ("cudatoolkit", "pytorch-cuda", "cuda-version") and (hint := re.match(r"==(\d+\.\d+)", versions or "")):
         reading.cuda_hint = hint[1]
     mend = reading.matrix.packages.from_conda(name)
-    if mend and mend.system:
+    if "://" in entry and not mend:
+        reading.do_without(name, origin, "it comes from a conda channel of its own")
+    elif mend and mend.system:
         reading.system.append(mend.system)
         reading.notes.append(f"{origin}: {entry} becomes Debian's {mend.system}, at the base's version.")
     elif mend and not mend.to:

@@ -1,28 +1,20 @@
 """A project's own Dockerfile: its base image, and what its RUN lines install with pip, conda and apt."""
 
+import json
 import posixpath
 import re
 import shlex
 from collections.abc import Iterator
+from contextlib import suppress
 
 from envbuild.core.errors import BadInput
+from envbuild.core.secrets import redact
 from envbuild.projects.conda_yml import read_conda, read_conda_entry
-from envbuild.projects.project import Reading, beside
+from envbuild.projects.install_commands import Argument, Install, parse_install
+from envbuild.projects.project import Reading, Sourced, beside
 from envbuild.projects.requirements_txt import read_line, read_requirements
 
-_INSTALLS = re.compile(
-    r"(?:^|\s|/)(?:(?P<pip>pip[\d.]*)|(?P<conda>conda|(?:micro)?mamba)|(?P<apt>apt(?:-get)?))"
-    r"(?:\s+-\S+)*\s+(?:install|create|env\s+(?:create|update))\s(?P<arguments>.*)",
-    re.S,
-)
-_TAKES_A_VALUE = {
-    "pip": "-r --requirement -c --constraint -e --editable -i --index-url --extra-index-url -f --find-links "
-    "-t --target -p --python --prefix --trusted-host --timeout --default-timeout --retries --cache-dir --no-binary "
-    "--only-binary -C --config-settings --global-option --upgrade-strategy --progress-bar --index-strategy",
-    "conda": "-c --channel -n --name -p --prefix -f --file",
-    "apt": "-o -t",
-}
-_PASSED_TO_PIP = ("-e", "--editable", "-i", "--index-url", "--extra-index-url", "-f", "--find-links")
+_PLACES = ("--index-url", "--extra-index-url", "--find-links")
 _INSTALLERS = ("pip", "setuptools", "wheel", "uv")
 
 
@@ -38,13 +30,23 @@ def read_dockerfile(reading: Reading, path: str) -> None:
         elif instruction == "FROM":
             brought = reading.rows.in_image(text) or brought
         elif instruction == "RUN":
-            for command in re.split(r"&&|\|\||[;\n](?=(?:[^\"']|\"[^\"]*\"|'[^']*')*$)", text):
-                _command(reading, command, path, origin)
+            for command in re.split(r"&&|\|\||[;\n](?=(?:[^\"']|\"[^\"]*\"|'[^']*')*$)", _as_shell(text)):
+                _command(reading, command, variables, path, origin)
     for line in brought[:1]:
         if line.startswith("python"):
             reading.python.append(line.removeprefix("python"))
         elif not any(line.partition("=")[0] == one.name for one in reading.requirements):
             reading.require(line, f"{reading.shown(path)} (FROM)")
+
+
+def _as_shell(text: str) -> str:
+    """RUN's exec form is a list of words in JSON, which may in turn start a shell."""
+    text = re.sub(r"^(--\S+\s+)+", "", text.strip())  # RUN's own options
+    with suppress(ValueError, TypeError):
+        words = json.loads(text)
+        is_shell = len(words) > 2 and re.search(r"(^|/)(ba|da|z)?sh$", words[0]) and words[-2].endswith("c")
+        return str(words[-1]) if is_shell else shlex.join(words)
+    return text
 
 
 def _expanded(text: str, variables: dict[str, str]) -> str:
@@ -63,46 +65,83 @@ def _instructions(text: str) -> Iterator[tuple[int, str, str]]:
         yield text.count("\n", 0, match.start()) + 1, match[1].upper(), joined
 
 
-def _command(reading: Reading, command: str, path: str, origin: str) -> None:
-    match = _INSTALLS.search(command)
-    if not match:
-        return
-    tool = next(name for name in _TAKES_A_VALUE if match[name])
+def _command(reading: Reading, command: str, variables: dict[str, str], path: str, origin: str) -> None:
     try:
-        words = iter(shlex.split(re.split(r"\s(?:\d?>|\|)\s*[/&a-z]", match["arguments"])[0], comments=True))
+        words = shlex.split(re.split(r"\s(?:\d?>|\|)\s*[/&a-z]", command)[0], comments=True)
     except ValueError:
-        reading.leave_out(f"a {tool} command", origin, "its quotes do not close")
+        if "install" in command:
+            reading.leave_out("a command", origin, "its quotes do not close")
         return
-    for word in words:
-        option, value = "", word
-        if word.startswith("-"):
-            option, _, value = word.partition("=")
-            if option not in _TAKES_A_VALUE[tool].split():
-                continue
-            value = value or next(words, "")
-        if re.search(r"[$`]", value):
+    install = parse_install(words, variables)
+    if install is None:
+        return
+    for option in install.passed_over:
+        reading.leave_out(f"{option} with its value", origin, "envbuild does not pass that option on")
+    if install.tool == "pip":
+        _for_pip(reading, install, path, origin)
+        return
+    for option, value in install.arguments:
+        if _is_computed(value):
             reading.leave_out(value, origin, "only the shell knows its value")
-        elif tool == "pip":
-            _for_pip(reading, option, value, path, origin)
-        elif tool == "conda" and not option:
-            read_conda_entry(reading, value, origin)
-        elif tool == "conda" and value.endswith((".yml", ".yaml")) and (file := _copied(reading, value, path)):
-            read_conda(reading, file)
-        elif not option:
+        elif install.tool == "apt" and not option:
             _for_apt(reading, value.partition("=")[0], origin)
+        elif not option:
+            read_conda_entry(reading, value, origin)
+        elif value.endswith((".yml", ".yaml")) and (file := _copied(reading, value, path)):
+            read_conda(reading, file)
 
 
-def _for_pip(reading: Reading, option: str, value: str, path: str, origin: str) -> None:
-    if option in ("-r", "--requirement", "-c", "--constraint"):
-        if file := _copied(reading, value, path):
-            read_requirements(reading, file, constraint=option in ("-c", "--constraint"))
-        else:
-            reading.leave_out(value, origin, "the project has no such file")
-    elif option in ("", *_PASSED_TO_PIP) and value not in _INSTALLERS:
-        try:
-            read_line(reading, f"{option} {value}".strip(), path, origin)
-        except BadInput:  # such as a folder that an earlier step cloned
-            reading.leave_out(value, origin, "it is neither a requirement nor a package in the project")
+def _is_computed(value: str) -> bool:
+    return bool(re.search(r"[$`]", value))
+
+
+def _for_pip(reading: Reading, install: Install, path: str, origin: str) -> None:
+    """An index that one command names in place of the default one binds that command's packages."""
+    first = len(reading.requirements)
+    for option, value in install.arguments:
+        if option in _PLACES:
+            continue
+        if _is_computed(value):
+            reading.leave_out(value, origin, "only the shell knows its value")
+        elif option in ("--requirement", "--constraint"):
+            if file := _copied(reading, value, path):
+                read_requirements(reading, file, constraint=option == "--constraint")
+            else:
+                reading.leave_out(value, origin, "the project has no such file")
+        elif option in ("", "--editable") and value not in _INSTALLERS:
+            try:
+                read_line(reading, f"{option} {value}".strip(), path, origin)
+            except BadInput:  # such as a folder that an earlier step cloned
+                reading.leave_out(value, origin, "it is neither a requirement nor a package in the project")
+    names = [dependency.name for dependency in reading.requirements[first:] if not dependency.requirement.url]
+    places = [argument for argument in install.arguments if argument.option in _PLACES and names]
+    for place in sorted(places, key=lambda place: place.option == "--index-url"):
+        url = _place(reading, place, names, path, origin)
+        if url and place.option == "--index-url" and len(places) == 1:
+            reading.sourced += [Sourced(name, url, origin) for name in names]
+
+
+def _place(reading: Reading, place: Argument, names: list[str], path: str, origin: str) -> str:
+    """Gives its address, if it has one that a build can reach."""
+    option, url = place
+    if _is_computed(redact(url)):
+        matrix = reading.matrix
+        builds = {*matrix.framework_names, *matrix.families}  # such an address picks their CUDA, as the plan does
+        if others := [name for name in names if name not in builds and not matrix.packages.compiled(name)]:
+            message = f"{origin} takes {others[0]} from {redact(url)}, and only the shell knows that address."
+            raise BadInput(message, "Give its ARG a default, or list the packages and index in a requirements file.")
+        reading.leave_out(url, origin, "only the shell knows its value")
+        return ""
+    if not url.startswith(("http://", "https://")):
+        if folder := _copied(reading, url.removeprefix("file://"), path, is_folder=True):
+            reading.is_served(folder, "", origin, is_page=option == "--find-links")
+        else:  # an earlier step filled it, as `pip wheel` does
+            reading.leave_out(url, origin, "the project has no such folder")
+        return ""
+    if _is_computed(url):  # a build argument holds its login, which ~/.netrc then has to
+        url = redact(url)
+    read_line(reading, f"{option.replace('--index', '--extra-index')} {url}", path, origin)
+    return url
 
 
 def _for_apt(reading: Reading, name: str, origin: str) -> None:
@@ -115,12 +154,12 @@ def _for_apt(reading: Reading, name: str, origin: str) -> None:
         reading.system.append(row.system)
 
 
-def _copied(reading: Reading, name: str, dockerfile: str) -> str:
+def _copied(reading: Reading, name: str, dockerfile: str, is_folder: bool = False) -> str:
     """The project's file that an image holds under this name: the longest end of its path that exists here."""
     parts = name.strip("/").split("/")
     for start in range(len(parts)):
         for above in (".", ".."):
             path = beside(dockerfile, posixpath.join(above, *parts[start:]))
-            if not reading.is_folder(path) and reading.optional_text(path) is not None:
+            if reading.is_folder(path) == is_folder and reading.on_disk(path).exists():
                 return path
     return ""

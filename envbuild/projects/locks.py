@@ -4,18 +4,20 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
-from urllib.parse import parse_qs, urlsplit
+from typing import Any, NamedTuple
+from urllib.parse import parse_qs, unquote, urlsplit
 
 from packaging.utils import canonicalize_name
 
 from envbuild.core.errors import BadInput, syntax_fix
 from envbuild.projects.buildfiles import parse_toml
 from envbuild.projects.indexes import NamedIndexes
-from envbuild.projects.project import Reading, beside
+from envbuild.projects.project import Reading, Sourced, beside
 from envbuild.projects.pyproject import read_pyproject
-from envbuild.projects.requirements_txt import read_line
-from envbuild.projects.sources import as_line, git_link
+from envbuild.projects.requirements_txt import read_line, read_local
+from envbuild.projects.sources import archive_link, as_line, by_name, git_link
+from envbuild.projects.variables import expand
+from envbuild.world.wheel_names import Link
 
 
 @contextmanager
@@ -26,40 +28,76 @@ def _as_its_tool_writes_it(origin: str) -> Iterator[None]:
         raise BadInput(f"{origin} is not as its tool writes it.", "Lock it again with that tool.") from None
 
 
+class _Locked(NamedTuple):
+    """One package of a uv.lock or a poetry.lock. At most one of `link`, `folder` and `index` is set."""
+
+    hashes: list[str]
+    link: str = ""
+    folder: str = ""
+    editable: bool = False
+    index: str = ""  # type: ignore[assignment]
+
+
 def read_uv_lock(reading: Reading, path: str) -> None:
-    _read_beside_pyproject(reading, path, _uv_link)
+    _read_beside_pyproject(reading, path, _from_uv)
 
 
 def read_poetry_lock(reading: Reading, path: str) -> None:
-    _read_beside_pyproject(reading, path, _poetry_link)
+    _read_beside_pyproject(reading, path, _from_poetry)
 
 
-def _read_beside_pyproject(reading: Reading, path: str, link: Callable[[dict[str, Any]], str]) -> None:
+def _read_beside_pyproject(reading: Reading, path: str, parse: Callable[[dict[str, Any]], _Locked]) -> None:
     """These lock every extra and platform, so pyproject.toml says which of their packages are wanted."""
     origin, manifest = reading.shown(path), beside(path, "pyproject.toml")
-    with _as_its_tool_writes_it(origin):
-        for package in parse_toml(reading.text(path), origin).get("package", []):
-            source = package.get("source", {})
-            if url := link(source):
-                reading.lock_link(package["name"], url, origin)
-            elif not source.keys() & {"editable", "virtual", "directory"} and source.get("type") != "directory":
-                reading.lock(package["name"], package["version"], origin)
+    document = parse_toml(reading.text(path), origin)
     reading.text(manifest, origin)
     read_pyproject(reading, manifest)
+    indexes = NamedIndexes(reading, path)
+    in_folders: dict[str, _Locked] = {}
+    with _as_its_tool_writes_it(origin):
+        older = by_name(document.get("metadata", {}).get("files", {}))  # before Poetry 1.3
+        for package in document.get("package", []):
+            name = canonicalize_name(package["name"])
+            locked = parse({"files": older.get(name, []), **package})
+            if locked.folder:
+                in_folders[name] = locked
+            elif locked.link:
+                reading.lock_link(name, expand(locked.link, reading.variables, origin), origin, locked.hashes)
+            else:
+                reading.lock(name, package["version"], origin, locked.hashes)
+            if locked.index:
+                indexes.take_as_locked(name, locked.index, locked.hashes)
+    # What a package in the project's tree requires by name alone can be in the tree too.
+    while wanted := [dependency for dependency in reading.requirements if dependency.name in in_folders]:
+        locked = in_folders.pop(wanted[0].name)
+        if all(local.name != wanted[0].name for local in reading.locals):
+            read_local(reading, beside(path, locked.folder), origin, locked.editable, [*wanted[0].requirement.extras])
+    reading.private += in_folders
 
 
-def _uv_link(source: dict[str, Any]) -> str:
-    if "git" not in source:
-        return ""
-    parts = urlsplit(source["git"])
-    folder = parse_qs(parts.query).get("subdirectory", [""])[0]
-    return git_link(parts._replace(query="", fragment="").geturl(), parts.fragment, folder)
+def _from_uv(package: dict[str, Any]) -> _Locked:
+    source = package.get("source", {})
+    hashes = [file["hash"] for file in (package.get("sdist", {}), *package.get("wheels", [])) if "hash" in file]
+    if "git" in source:
+        parts = urlsplit(source["git"])
+        folder = parse_qs(parts.query).get("subdirectory", [""])[0]
+        return _Locked([], git_link(parts._replace(query="", fragment="").geturl(), parts.fragment, folder))
+    if "url" in source:
+        return _Locked(hashes, archive_link(source["url"], source.get("subdirectory")))
+    folder = next((source[key] for key in ("editable", "virtual", "directory", "path") if key in source), "")
+    return _Locked(hashes, folder=folder, editable="directory" not in source, index=source.get("registry", ""))
 
 
-def _poetry_link(source: dict[str, Any]) -> str:
-    if source.get("type") != "git":
-        return ""
-    return git_link(source["url"], source.get("resolved_reference"), source.get("subdirectory"))
+def _from_poetry(package: dict[str, Any]) -> _Locked:
+    source, hashes = package.get("source", {}), [file["hash"] for file in package.get("files", [])]
+    kind = source.get("type")
+    if kind == "git":
+        return _Locked([], git_link(source["url"], source.get("resolved_reference"), source.get("subdirectory")))
+    if kind == "url":
+        return _Locked(hashes, archive_link(source["url"], source.get("subdirectory")))
+    if kind in ("directory", "file"):
+        return _Locked(hashes, folder=source["url"], editable=bool(package.get("develop")))
+    return _Locked(hashes, index=source.get("url", ""))
 
 
 def read_pylock(reading: Reading, path: str) -> None:
@@ -71,11 +109,28 @@ def read_pylock(reading: Reading, path: str) -> None:
         reading.offered_groups.update(map(canonicalize_name, document.get("dependency-groups", [])))
         groups = (*reading.groups, *document.get("default-groups", []))
         for package in document["packages"]:
-            marker = _with_choices_made(package.get("marker", ""), reading.extras, groups)
+            name, marker = package["name"], _with_choices_made(package.get("marker", ""), reading.extras, groups)
+            files = [*package.get("wheels", []), *(package[key] for key in ("sdist", "archive") if key in package)]
+            hashes = [f"sha256:{file['hashes']['sha256']}" for file in files if "sha256" in file.get("hashes", {})]
             versions = f"=={package['version']}" if "version" in package else ""
-            read_line(reading, as_line(package["name"], (), versions, marker, _pylock_source(package)), path, origin)
+            line = as_line(name, (), versions, marker, _pylock_source(package))
+            read_line(reading, _with_hashes(line, hashes), path, origin)
             if "index" in package:
-                NamedIndexes(reading, origin).take(package["name"], package["index"], marker)
+                NamedIndexes(reading, path).take(name, package["index"], marker)
+            elif files and "archive" not in package:
+                links = tuple(_as_link(file, reading, origin) for file in files)
+                sourced = Sourced(canonicalize_name(name), "", origin, marker=marker, files=links)
+                reading.sourced.append(sourced._replace(unless_public=tuple(hashes)))
+
+
+def _as_link(file: dict[str, Any], reading: Reading, origin: str) -> Link:
+    url = expand(file.get("url") or file["path"], reading.variables, origin)
+    filename = file.get("name") or unquote(url.rpartition("/")[2])
+    return Link(filename, url, sha256=file.get("hashes", {}).get("sha256", ""))
+
+
+def _with_hashes(line: str, hashes: list[str]) -> str:
+    return " --hash=".join([line, *hashes])
 
 
 def _pylock_source(package: dict[str, Any]) -> dict[str, Any]:
@@ -119,15 +174,16 @@ def _read_pipenv(
     origin = reading.shown(path)
     if python := requires.get("python_version"):
         reading.python.append(f"=={python}.*")
-    named = NamedIndexes(reading, origin)
+    named = NamedIndexes(reading, path)
     named.read_pipenv(indexes)
     reading.offered_groups.add("dev")
     for group in ("", *reading.groups):
         for name, value in tables.get(group, {}).items():
-            table = {"version": value} if isinstance(value, str) else value
+            table: dict[str, Any] = {"version": value} if isinstance(value, str) else value
             versions = re.sub(r"^(?=\d)", "==", table.get("version", "*")).removeprefix("*")
             markers = [f"{key} {table[key]}" for key in ("sys_platform", "platform_system", "os_name") if key in table]
             marker = " and ".join(f"({one})" for one in (table.get("markers"), *markers) if one)
-            read_line(reading, as_line(name, table.get("extras", ()), versions, marker, table), path, origin)
+            line = as_line(name, table.get("extras", ()), versions, marker, table)
+            read_line(reading, _with_hashes(line, table.get("hashes", [])), path, origin)
             if "index" in table:
                 named.take(name, table["index"])

@@ -16,6 +16,8 @@ from envbuild.matrix.framework import Framework
 from envbuild.projects.project import Dependency, Project, Sourced
 from envbuild.projects.project import requirement as parse_requirement
 from envbuild.stack.request import CONFIG, Request, read_cuda
+from envbuild.world.settings import Folder
+from envbuild.world.wheel_names import Link
 
 LINUX = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix", "extra": ""}
 
@@ -41,6 +43,9 @@ class Dependencies(NamedTuple):
     sourced: tuple[Sourced, ...] = ()
     last_indexes: tuple[str, ...] = ()
     replaces_default: bool = False  # its indexes are meant to supply everything
+    hashed: tuple[Dependency, ...] = ()  # those that say which files they accept
+    own: tuple[str, ...] = ()  # packages that no index may supply
+    folders: tuple[Folder, ...] = ()
 
     @property
     def are_none(self) -> bool:
@@ -60,51 +65,57 @@ class Dependencies(NamedTuple):
 
 def normalise(project: Project, request: Request, cpu: str, matrix: Matrix) -> Dependencies:
     mender = _Mender(project, request, cpu, matrix)
-    packages: list[Dependency] = []
+    required = list(filter(None, map(mender.one, project.requirements)))
     frameworks: dict[str, list[Dependency]] = {}
-    for dependency in filter(None, map(mender.one, project.requirements)):
+    for dependency in required:
         if dependency.name in matrix.framework_names:
             frameworks.setdefault(dependency.name, []).append(dependency)
-        else:
-            packages.append(dependency)
-    constraints = list(filter(None, map(mender.one, project.constraints)))
+    constraints = list(filter(None, map(mender.one, (*project.constraints, *mender.indirect_links(required)))))
     pythons = [str(one.requirement.specifier) for one in constraints if one.name == "python"]
+    locked = [mender.as_locked(pin) for pin in project.locked if pin.name not in mender.overrides]
+
     searched = (*project.indexes, *project.last_indexes, *project.pages)
-    planned = [one for one in project.sourced if _is_left_to_the_plan(one, matrix)]
-    own = [url for url in searched if _is_a_frameworks_own(url, matrix)]
-    own = list(dict.fromkeys([*(one.url for one in planned if mender.could_hold(one)), *own]))
+    planned = [sourced for sourced in project.sourced if mender.is_left_to_the_plan(sourced)]
+    own = [sourced.place for sourced in planned if mender.could_hold(sourced) and not sourced.unless_public]
+    own = list(dict.fromkeys([*own, *filter(mender.is_a_frameworks_own, searched)]))
     mender.notes += [f"{redact(url)} is not searched: the plan says where the framework comes from." for url in own]
     hint = re.search(r"/cu(\d+)(\d)\b", " ".join(own))
     variant, cuda_hint = mender.variant, f"{hint[1]}.{hint[2]}" if hint else project.cuda_hint
     if request.project and variant:  # the GPU may call for another
         variant, cuda_hint = "", read_cuda(variant)
+    of_another_build = {sourced.name for sourced in planned} | (mender.with_variants if own else set())
+    hashed = [one for one in (*mender.hashed, *locked) if one.hashes and one.name not in of_another_build]
+    sourced = [_without_logins(one) for one in (*project.sourced, *mender.sourced) if one not in planned]
     return Dependencies(
-        tuple(packages),
-        tuple(one for one in constraints if one.name != "python"),
-        frameworks,
-        variant,
-        cuda_hint,
-        tuple(redact(url) for url in dict.fromkeys(project.indexes) if url not in own),
-        tuple(redact(url) for url in dict.fromkeys(project.pages) if url not in own),
-        tuple(mender.left),
-        (*project.python, *pythons),
-        project.prereleases,
-        (*project.notes, *mender.notes),
-        tuple(mender.overrides.values()),
-        tuple(one for one in project.locked if one.name not in mender.overrides),
-        tuple(tool for tool in project.missing_tools if tool.split()[0] not in request.without),
-        project.python_hint,
-        frozenset(mender.cpu_asked),
-        sourced=tuple(one._replace(url=redact(one.url)) for one in project.sourced if one not in planned),
+        packages=tuple(dependency for dependency in required if dependency.name not in frameworks),
+        constraints=tuple(one for one in constraints if one.name != "python"),
+        frameworks=frameworks,
+        variant=variant,
+        cuda_hint=cuda_hint,
+        indexes=tuple(redact(url) for url in dict.fromkeys(project.indexes) if url not in own),
+        pages=tuple(redact(url) for url in dict.fromkeys(project.pages) if url not in own),
+        left_to_framework=tuple(mender.left),
+        python=(*project.python, *pythons),
+        prereleases=project.prereleases,
+        notes=(*project.notes, *mender.notes),
+        overrides=tuple(mender.overrides.values()),
+        locked=tuple(locked),
+        missing_tools=tuple(tool for tool in project.missing_tools if tool.split()[0] not in request.without),
+        python_hint=project.python_hint,
+        cpu_asked=frozenset(mender.cpu_asked),
+        sourced=tuple(sourced),
         last_indexes=tuple(redact(url) for url in project.last_indexes if url not in own),
-        replaces_default=any(url not in own for url in project.instead_of_default),
+        replaces_default=any(url not in own for url in project.instead_of_default)
+        or (project.no_index and any(url not in own for url in project.pages)),
+        hashed=tuple(hashed),
+        own=tuple(sorted(mender.own.difference(matrix.framework_names))),
+        folders=project.folders,
     )
 
 
-def _is_left_to_the_plan(sourced: Sourced, matrix: Matrix) -> bool:
-    """The GPU decides which of the framework's indexes serves, or whether the default one does."""
-    of_the_stack = sourced.name in _with_variants(matrix) or matrix.packages.is_pinned_by_framework(sourced.name)
-    return of_the_stack and _is_a_frameworks_own(sourced.url, matrix)
+def _without_logins(sourced: Sourced) -> Sourced:
+    files = tuple(file._replace(url=redact(file.url)) for file in sourced.files)
+    return sourced._replace(url=redact(sourced.url), files=files)
 
 
 def _with_variants(matrix: Matrix) -> set[str]:
@@ -112,17 +123,13 @@ def _with_variants(matrix: Matrix) -> set[str]:
     return {*matrix.framework_names, *matrix.families, *guests}
 
 
-def _is_a_frameworks_own(url: str, matrix: Matrix) -> bool:
-    every = [matrix.framework(name).traits for name in matrix.framework_names]
-    hosts = {urlsplit(one.index).hostname for one in every if one.index}
-    return urlsplit(url).hostname in hosts or any(one.pages and one.pages in url for one in every)
-
-
 class _Mender:
     def __init__(self, project: Project, request: Request, cpu: str, matrix: Matrix) -> None:
         self.cpu, self.matrix, self.packages = cpu, matrix, matrix.packages
         self.with_variants = _with_variants(matrix)
-        self.own = {local.name for local in project.locals}
+        self.framework_index = request.framework_index.rstrip("/")
+        linked = {dependency.name for dependency in project.requirements if dependency.requirement.url}
+        self.own = {local.name for local in project.locals} | (set(project.private) - linked)
         self.without = set(map(canonicalize_name, request.without))
         self.locked_links = project.locked_links
         asked = [Dependency(parse_requirement(line, CONFIG), f"{CONFIG} (overrides)") for line in request.overrides]
@@ -130,7 +137,32 @@ class _Mender:
         self.cpu_asked: set[str] = set()
         self.notes: list[str] = []
         self.left: list[Dependency] = []
+        self.sourced: list[Sourced] = []
+        self.hashed: list[Dependency] = []
         self.variant = ""
+
+    def is_a_frameworks_own(self, url: str) -> bool:
+        every = [self.matrix.framework(name).traits for name in self.matrix.framework_names]
+        hosts = {urlsplit(traits.index).hostname for traits in every if traits.index}
+        is_its_mirror = bool(self.framework_index) and redact(url).startswith(f"{self.framework_index}/")
+        return is_its_mirror or urlsplit(url).hostname in hosts or any(t.pages and t.pages in url for t in every)
+
+    def is_left_to_the_plan(self, sourced: Sourced) -> bool:
+        """The GPU decides which of the framework's indexes serves, or whether the default one does."""
+        of_the_stack = sourced.name in self.with_variants or self.packages.is_pinned_by_framework(sourced.name)
+        return of_the_stack and self.is_a_frameworks_own(sourced.place)
+
+    def as_locked(self, pin: Dependency) -> Dependency:
+        """The plan picks the variant that a local part such as +cpu would name."""
+        release, plus, _ = pin.exact.partition("+")
+        if plus and pin.name in self.with_variants:
+            return pin._replace(requirement=Requirement(f"{pin.name}=={release}"), hashes=())
+        return pin
+
+    def indirect_links(self, required: list[Dependency]) -> list[Dependency]:
+        """As constraints, the lock's links hold for whichever package requires them."""
+        direct = {dependency.name for dependency in required} | self.with_variants
+        return [link for name, link in self.locked_links.items() if name not in direct]
 
     def one(self, dependency: Dependency) -> Dependency | None:
         requirement, name = copy.copy(dependency.requirement), dependency.name
@@ -144,24 +176,34 @@ class _Mender:
                 self.cpu_asked.add(row.to)
             else:
                 self.notes.append(f"{dependency.origin}: {name} becomes {row.to}: {row.reason}.")
+            dependency = dependency._replace(hashes=())
             requirement.name = name = row.to
             requirement.specifier = SpecifierSet() if row.unpin else requirement.specifier
         if self.packages.is_pinned_by_framework(name) and any(s.operator == "==" for s in requirement.specifier):
             self.left.append(dependency)
             return None
+        link = self.locked_links.get(name)
+        if link and name not in self.with_variants:  # a lock has a link of those for each system
+            requirement.url, requirement.specifier = link.requirement.url, SpecifierSet()
+            dependency = dependency._replace(hashes=link.hashes)
+        elif link and (requirement.url or "").startswith("git+"):
+            requirement.url = link.requirement.url
         compiled = self.packages.compiled(name)
         if compiled and compiled.repository and not requirement.url:
             fix = f"Write it as {name} @ {compiled.repository}"
             raise BadInput(f"{dependency.origin}: the index's {name} is not NVIDIA's package of that name.", fix)
         if name in (*self.matrix.framework_names, *self.matrix.families):
-            self._without_variant(requirement, dependency.origin)
+            self._without_variant(requirement, dependency)
         elif name in self.with_variants and re.search(r"\+(cpu|cu\d+)$", dependency.exact):
             self.notes.append(
                 f"{dependency.origin}: {name} loses its variant: the plan picks one to fit the framework."
             )
             requirement.specifier = SpecifierSet("==" + dependency.exact.partition("+")[0])
         if requirement.url:
-            requirement.url = self.locked_links.get(name) or redact(requirement.url)
+            requirement.url = redact(requirement.url)
+        was_another_build = "+" in dependency.exact or (dependency.requirement.url and not requirement.url)
+        if dependency.hashes and not (was_another_build and name in self.with_variants):
+            self.hashed.append(dependency._replace(requirement=copy.copy(requirement)))  # before any override
         if not dependency.origin.startswith(f"{CONFIG} (constraints)"):
             self._override(requirement, name)
         return dependency._replace(requirement=requirement)
@@ -185,11 +227,20 @@ class _Mender:
         pythons = [{"python_version": python, "python_full_version": f"{python}.9"} for python in self.matrix.pythons]
         return not marker or any(marker.evaluate(system | python) for python in pythons)
 
-    def _without_variant(self, requirement: Requirement, origin: str) -> None:
+    def _without_variant(self, requirement: Requirement, dependency: Dependency) -> None:
+        origin, url = dependency.origin, requirement.url or ""
         wheel = re.search(r"/[\w.]+-([^-/]+)-[^/]+\.whl", unquote(requirement.url or ""))
         text = f"=={wheel[1]}" if wheel else str(requirement.specifier)
         if requirement.url and not wheel and requirement.name in self.matrix.framework_names:
             raise BadInput(f"{origin}: {requirement.name} from source is not in the matrix.", "Pin a release of it.")
+        if wheel and not self.is_a_frameworks_own(url):  # it is the plan's to choose only if it is a published one
+            address, _, fragment = url.partition("#")
+            hashes = (*dependency.hashes, *re.findall(r"sha256:\w+", fragment.replace("=", ":")))
+            file = Link(unquote(address.rpartition("/")[2]), address)
+            marker = str(requirement.marker or "")
+            self.sourced.append(
+                Sourced(dependency.name, "", origin, marker=marker, files=(file,), unless_public=hashes)
+            )
         local = re.search(r"\+([\w.]+)", text)
         if local and re.fullmatch(r"cu\d+", local[1]):
             self.variant = local[1]

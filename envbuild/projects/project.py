@@ -2,8 +2,9 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -14,6 +15,8 @@ from envbuild.core.secrets import redact
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.packages import Projects
 from envbuild.projects.buildfiles import Declared
+from envbuild.world.settings import Folder, local_path
+from envbuild.world.wheel_names import Link
 
 MAX_FILE_BYTES = 16 << 20
 MAX_INCLUDE_DEPTH = 32
@@ -30,6 +33,7 @@ class Dependency(NamedTuple):
     requirement: Requirement
     origin: str
     from_conda: bool = False
+    hashes: tuple[str, ...] = ()  # of the files that the project accepts, as in sha256:...
 
     @property
     def name(self) -> str:
@@ -56,12 +60,20 @@ class Local(NamedTuple):
 
 
 class Sourced(NamedTuple):
-    """A package that may come from only one index."""
+    """A package that may come from only one place."""
 
     name: str
-    url: str  # empty for the default index
+    url: str  # of an index; empty for the default one
+    origin: str = ""
     is_page: bool = False  # one page of links, with no folder for each package
     marker: str = ""  # where that holds
+    files: tuple[Link, ...] = ()  # in place of an index
+    # If the default index serves one of these too, the place is only a mirror of it.
+    unless_public: tuple[str, ...] = ()
+
+    @property
+    def place(self) -> str:
+        return self.files[0].url if self.files else self.url
 
 
 class Project(NamedTuple):
@@ -79,19 +91,25 @@ class Project(NamedTuple):
     notes: tuple[str, ...] = ()
     overrides: tuple[Dependency, ...] = ()
     locked: tuple[Dependency, ...] = ()  # the releases in its own lock, which can hold several of one package
-    locked_links: Mapping[str, str] = {}  # likewise its git commits
-    missing_tools: tuple[str, ...] = ()  # conda and apt packages that the image cannot get
+    locked_links: Mapping[str, Dependency] = {}  # likewise its commits and archives
+    missing_tools: tuple[str, ...] = ()  # packages that the image cannot get
     python_hint: str = ""
     offered_extras: Set[str] = frozenset()
     texts: Mapping[str, str] = {}
     sourced: tuple[Sourced, ...] = ()
     last_indexes: tuple[str, ...] = ()  # for what the default index lacks
     instead_of_default: tuple[str, ...] = ()  # those of `indexes` that are meant to replace it
+    no_index: bool = False  # its pages are meant to replace it
+    folders: tuple[Folder, ...] = ()  # of package files, which a lock cannot name
+    private: tuple[str, ...] = ()  # packages that are not to be had, and that no index may stand in for
 
     def urls(self) -> tuple[str, ...]:
         """As written, with any logins."""
-        links = [one.requirement.url for one in self.requirements if one.requirement.url]
-        return (*self.indexes, *self.last_indexes, *self.pages, *(one.url for one in self.sourced if one.url), *links)
+        urls = [*self.indexes, *self.last_indexes, *self.pages]
+        urls += [dependency.requirement.url or "" for dependency in (*self.requirements, *self.locked_links.values())]
+        for sourced in self.sourced:
+            urls += [sourced.url, *(file.url for file in sourced.files)]
+        return tuple(dict.fromkeys(filter(None, urls)))
 
 
 @dataclass
@@ -99,9 +117,9 @@ class Reading:
     """A project while its files are being read. Paths are relative to the environment folder, with forward slashes."""
 
     read: Callable[[str], str | None]
-    is_folder: Callable[[str], bool]
     variables: Mapping[str, str]
     matching: Callable[[str], list[str]]  # the paths that fit a pattern with `*`
+    on_disk: Callable[[str], Path]
     shown: Callable[[str], str]  # a path as the person would know it
     backend: Backend | None
     matrix: Matrix
@@ -110,7 +128,7 @@ class Reading:
     takes_overrides: bool
     overrides: list[Dependency] = field(default_factory=list)
     locked: list[Dependency] = field(default_factory=list)
-    locked_links: dict[str, str] = field(default_factory=dict)
+    locked_links: dict[str, Dependency] = field(default_factory=dict)
     missing_tools: list[str] = field(default_factory=list)
     python_hint: str = ""
     offered_extras: set[str] = field(default_factory=set)
@@ -121,12 +139,15 @@ class Reading:
     last_indexes: list[str] = field(default_factory=list)
     instead_of_default: list[str] = field(default_factory=list)
     sourced: list[Sourced] = field(default_factory=list)
+    folders: list[Folder] = field(default_factory=list)
+    private: list[str] = field(default_factory=list)
     pages: list[str] = field(default_factory=list)
     locals: list[Local] = field(default_factory=list)
     system: list[str] = field(default_factory=list)
     python: list[str] = field(default_factory=list)  # specifiers
     cuda_hint: str = ""
     prereleases: bool = False
+    no_index: bool = False
     notes: list[str] = field(default_factory=list)
     included: set[tuple[str, bool]] = field(default_factory=set)
     texts: dict[str, str] = field(default_factory=dict)
@@ -134,6 +155,9 @@ class Reading:
     @property
     def rows(self) -> Projects:
         return self.matrix.projects
+
+    def is_folder(self, path: str) -> bool:
+        return self.on_disk(path).is_dir()
 
     def text(self, path: str, origin: str = "") -> str:
         text = self.optional_text(path)
@@ -147,11 +171,13 @@ class Reading:
             self.texts[path] = text
         return self.texts.get(path)
 
-    def require(self, text: str, origin: str, constraint: bool = False, from_conda: bool = False) -> None:
+    def require(
+        self, text: str, origin: str, constraint: bool = False, from_conda: bool = False, hashes: Iterable[str] = ()
+    ) -> None:
         if len(self.requirements) + len(self.constraints) >= MAX_REQUIREMENTS:
             raise BadInput(f"There are more than {MAX_REQUIREMENTS} requirements.", f"Check that {origin} is one.")
         listed = self.constraints if constraint else self.requirements
-        listed.append(Dependency(requirement(text, origin), origin, from_conda))
+        listed.append(Dependency(requirement(text, origin), origin, from_conda, sha256s(hashes)))
 
     def override(self, text: str, origin: str) -> None:
         if self.takes_overrides:
@@ -159,22 +185,32 @@ class Reading:
         else:
             self.leave_out(f"the override {text}", origin, "a lock must satisfy every package's own requirements")
 
-    def lock(self, name: str, release: str, origin: str) -> None:
-        """The plan picks the variant that a local part such as +cpu would name."""
-        self.locked.append(Dependency(requirement(f"{name}=={release.partition('+')[0]}", origin), origin))
+    def lock(self, name: str, release: str, origin: str, hashes: Iterable[str]) -> None:
+        self.locked.append(Dependency(requirement(f"{name}=={release}", origin), origin, hashes=sha256s(hashes)))
 
-    def lock_link(self, name: str, url: str, origin: str) -> None:
-        self.locked_links[canonicalize_name(name)] = redact(requirement(f"{name} @ {url}", origin).url or "")
+    def lock_link(self, name: str, url: str, origin: str, hashes: Iterable[str]) -> None:
+        link = Dependency(requirement(f"{name} @ {url}", origin), origin, hashes=sha256s(hashes))
+        self.locked_links[link.name] = link
+
+    def do_without(self, name: str, origin: str, reason: str) -> None:
+        """For a package of the project's own that cannot be had. A public one of that name is another package."""
+        self.private.append(canonicalize_name(name))
+        self.missing_tools.append(f"{canonicalize_name(name)} ({origin})")
+        self.leave_out(name, origin, reason)
 
     def finished(self) -> Project:
         values = [getattr(self, name) for name in Project._fields]
         return Project._make(tuple(value) if isinstance(value, list) else value for value in values)
 
-    def can_reach(self, url: str, origin: str) -> bool:
-        """An index or a page that an image build cannot is left out."""
+    def is_served(self, url: str, file: str, origin: str, is_page: bool) -> bool:
+        """Whether a build can reach an index or a page. A folder is recorded, so that nothing stands in for it."""
         if re.fullmatch(r"https?://[^\s\"'`]+", url):
             return True
-        self.leave_out(url, origin, "an image build can reach only http and https addresses")
+        folder = self.on_disk(beside(file, local_path(url)))
+        if not folder.exists():
+            message = f"{origin} takes packages from {redact(url)}, which is no folder here and no http address."
+            raise BadInput(message, "Without it, public packages could take the place of yours. Correct or remove it.")
+        self.folders.append(Folder(folder, origin, is_index=not is_page))
         return False
 
     def leave_out(self, what: str, origin: str, reason: str) -> None:
@@ -189,6 +225,10 @@ def requirement(text: str, origin: str) -> Requirement:
         pass
     fix = "Write it as pip would, such as numpy==1.26.4 or name @ https://host/file.whl."
     raise BadInput(f"{origin}: {redact(text)[:200]!r} is not a requirement.", fix)
+
+
+def sha256s(hashes: Iterable[str]) -> tuple[str, ...]:
+    return tuple(digest.lower() for digest in hashes if digest.startswith("sha256:"))
 
 
 def beside(file: str, path: str) -> str:

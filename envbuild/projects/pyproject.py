@@ -20,7 +20,7 @@ from envbuild.projects.poetry import (
 )
 from envbuild.projects.project import Reading, beside, requirement
 from envbuild.projects.requirements_txt import add_local, read_line, read_local, read_requirements
-from envbuild.projects.sources import as_line, by_name
+from envbuild.projects.sources import as_line, by_name, links_of
 
 
 def read_pyproject(reading: Reading, path: str) -> None:
@@ -65,6 +65,7 @@ class _File:
             standard = resolve_dependency_groups(self.groups, name) if name in self.groups else ()
             self._add([*standard, *self.other_groups.get(name, [])])
         self._indexes()
+        self._links_of_others()
         self.reading.offered_extras.update(self.extras, filter(None, self._listing_files()))
         self.reading.offered_groups.update(self.groups, self.other_groups)
 
@@ -77,11 +78,13 @@ class _File:
 
     def _indexes(self) -> None:
         """A source can hold for only one extra or group, so this comes when those are known."""
-        indexes = NamedIndexes(self.reading, self.origin)
+        indexes = NamedIndexes(self.reading, self.path)
         files = [self, *(member for member in self.workspace.values() if member is not self and member._seen)]
         for file in files:
             indexes.read_uv(file.uv)
         indexes.read_poetry(self.poetry.get("source", []))
+        indexes.read_pdm(self.tool.get("pdm", {}).get("source", []))
+        indexes.read_pdm(self.tool.get("rye", {}).get("sources", []), "default")
         for file in files:
             for name in file.sources:
                 for source in file._chosen_sources(name):
@@ -90,6 +93,15 @@ class _File:
         for name, table in poetry_tables(self.poetry):
             if "source" in table:
                 indexes.take(name, table["source"], poetry_marker(table))
+
+    def _links_of_others(self) -> None:
+        """A source also holds for a requirement that another file lists, such as one that setup.py reads."""
+        for dependency in list(self.reading.requirements):
+            is_own = any(local.name == dependency.name for local in self.reading.locals)
+            has_source = dependency.name in links_of(self.tool) and self._source(dependency.name)
+            if has_source and not is_own and not dependency.requirement.url:
+                self.reading.requirements.remove(dependency)
+                self._requirement(str(dependency.requirement))
 
     def _members(self) -> None:
         """A uv workspace's packages. They take their sources from its root too."""
@@ -136,7 +148,7 @@ class _File:
         if isinstance(entries, str):
             raise TypeError
         for entry in entries:
-            if entry.startswith(("./", "-e ")):
+            if entry.startswith(("./", "/", "-e ")):
                 read_line(self.reading, entry, self.path, self.origin)
             else:
                 self._requirement(entry)
@@ -150,8 +162,7 @@ class _File:
             for extra in ("", *sorted(parsed.extras)):
                 member._extra(extra)
             return
-        source = self._source(name)
-        if source.keys() & {"git", "url", "path"}:
+        if source := self._source(name):
             markers = [f"({marker})" for marker in (parsed.marker, source.get("marker")) if marker]
             entry = as_line(name, parsed.extras, "", " and ".join(markers), source)
         read_line(self.reading, entry, self.path, self.origin)
@@ -165,7 +176,9 @@ class _File:
         if len(linked) > 1:
             message = f"{self.origin}: [tool.uv.sources] takes {name} from several places."
             raise BadInput(message, "Give it one git, url or path source, or give -r the output of `uv export`.")
-        return linked[0] if linked else {}
+        # Poetry 2 keeps the requirement under [project], and where it comes from in its own table.
+        linked += [table for key, table in poetry_tables(self.poetry) if canonicalize_name(key) == name]
+        return next((source for source in linked if source.keys() & {"git", "url", "path"}), {})
 
     def _chosen_sources(self, name: str) -> list[dict[str, Any]]:
         listed, groups = self.sources.get(name, []), list(map(canonicalize_name, self.reading.groups))

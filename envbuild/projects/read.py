@@ -10,17 +10,21 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from envbuild.core.errors import BadInput
+from envbuild.core.secrets import redact
 from envbuild.core.versions import series
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects import locks
 from envbuild.projects.conda_yml import read_conda
 from envbuild.projects.dockerfile import read_dockerfile
+from envbuild.projects.indexes import read_uv_toml
 from envbuild.projects.project import MAX_FILE_BYTES, Backend, Project, Reading
 from envbuild.projects.pyproject import read_pyproject, read_setup
 from envbuild.projects.requirements_txt import add_local, read_line, read_requirements
 from envbuild.stack.request import CONFIG, Request
 from envbuild.world.files import from_folder, read_text
+from envbuild.world.settings import local_path
 
+CONSTRAINT_VARIABLES = ("PIP_CONSTRAINT", "UV_CONSTRAINT")
 # By the file's name in lower case. The first pattern that fits counts.
 READERS: dict[str, Callable[[Reading, str], None]] = {
     "uv.lock": locks.read_uv_lock,
@@ -45,7 +49,9 @@ def read_project(request: Request, folder: Path, matrix: Matrix, backend: Backen
     for path in dict.fromkeys(map(_normal, request.requirements)):
         name = posixpath.basename(path).lower()
         read = next(reader for pattern, reader in READERS.items() if fnmatchcase(name, pattern))
+        read_uv_toml(reading, path)
         read(reading, path)
+    _read_machine_constraints(reading)
     for line in request.packages:
         read_line(reading, line, CONFIG, f"{CONFIG} (packages)")
     for line in request.constraints:
@@ -58,6 +64,18 @@ def read_project(request: Request, folder: Path, matrix: Matrix, backend: Backen
     if request.project or request.source or any(local.cuda or not local.editable for local in reading.locals):
         reading.optional_text(posixpath.join(request.root, ".dockerignore"))  # the build reads the project too
     return reading.finished()
+
+
+def _read_machine_constraints(reading: Reading) -> None:
+    """They are no file of the project's, so the lock does not record them as inputs."""
+    for variable in CONSTRAINT_VARIABLES:
+        for given in reading.variables.get(variable, "").split():
+            texts, first = dict(reading.texts), len(reading.constraints)
+            if reading.optional_text(path := os.path.abspath(local_path(given))) is None:
+                raise BadInput(f"{variable} names {redact(given)}, which is no file here.", "Correct or unset it.")
+            read_requirements(reading, path, constraint=True)
+            reading.constraints[first:] = [line._replace(origin=variable) for line in reading.constraints[first:]]
+            reading.texts = texts
 
 
 def _normal(path: str) -> str:
@@ -81,7 +99,7 @@ def _start(request: Request, folder: Path, matrix: Matrix, backend: Backend | No
 
     return Reading(
         read=lambda path: read_text(from_folder(folder, path), MAX_FILE_BYTES),
-        is_folder=lambda path: from_folder(folder, path).is_dir(),
+        on_disk=lambda path: from_folder(folder, path),
         matching=matching,
         shown=shown,
         backend=backend,

@@ -8,16 +8,22 @@ from urllib.parse import unquote, urlsplit
 from packaging.utils import canonicalize_name
 
 from envbuild.core.errors import BadInput
-from envbuild.projects.buildfiles import SOURCE_FILES, Declared, declared
-from envbuild.projects.project import MAX_INCLUDE_DEPTH, MAX_LINE, Local, Reading, beside
+from envbuild.projects.buildfiles import SOURCE_FILES, Declared, declared, parse_toml
+from envbuild.projects.project import MAX_INCLUDE_DEPTH, MAX_LINE, Dependency, Local, Reading, beside, requirement
+from envbuild.projects.sources import as_line, links_of
 from envbuild.projects.variables import expand
+from envbuild.world.settings import local_path
+from envbuild.world.wheel_names import Link
 
 _OPTION = re.compile(r"(--[a-z-]+|-[a-zC])[\s=]*(.*)", re.S)
-_OPTION_NAME = re.compile(r"(?<!\S)(--[a-z-]+|-[a-zC])")
+_BEFORE_AN_OPTION = r"""\s(?=--[a-z]|-[a-zC])(?=(?:[^"']|"[^"]*"|'[^']*')*$)"""  # outside quotes
 _URL = re.compile(r"(git\+\w+|https?)://")
 _PLACES = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links")
-_FOLLOWED = (*_PLACES, "-r", "--requirement", "-c", "--constraint", "-e", "--editable", "--pre")
-_WITHOUT_EFFECT = ("--hash", "--require-hashes", "--prefer-binary", "--only-binary", "--use-feature", "--no-cache-dir")
+_FOLLOWED = (*_PLACES, "-r", "--requirement", "-c", "--constraint", "-e", "--editable", "--pre", "--no-index")
+_HASH = re.compile(r"(?<=\s)--hash[\s=]+(sha256:\w+)")
+# Where `pip freeze` finds the packages that conda or Poetry installed from an index.
+_BUILT_FOR_AN_INDEX = r"_\d{10,}/work|/(croot|conda-bld|feedstock_root|ci\w*|pypoetry/artifacts)/|/tmp/build/"
+_WITHOUT_EFFECT = ("--require-hashes", "--prefer-binary", "--only-binary", "--use-feature", "--no-cache-dir")
 
 
 def read_requirements(reading: Reading, path: str, constraint: bool = False, within: tuple[str, ...] = ()) -> None:
@@ -35,14 +41,20 @@ def read_requirements(reading: Reading, path: str, constraint: bool = False, wit
 def read_line(
     reading: Reading, line: str, path: str, origin: str, constraint: bool = False, within: tuple[str, ...] = ()
 ) -> None:
+    """One line can hold several options, as in `--no-index --find-links URL`."""
     if len(line) > MAX_LINE:
         raise BadInput(f"{origin} is longer than {MAX_LINE} characters.", "Check that this is a requirements file.")
-    line = expand(_without_other_options(reading, line, origin), reading.variables, origin)
+    for part in _followed_parts(reading, _HASH.sub("", line), origin):
+        part = expand(part, reading.variables, origin)
+        _read_part(reading, part, _HASH.findall(line), path, origin, constraint, within)
+
+
+def _read_part(
+    reading: Reading, line: str, hashes: list[str], path: str, origin: str, constraint: bool, within: tuple[str, ...]
+) -> None:
     option = _OPTION.fullmatch(line)
-    if not line:
-        return
     if not option:
-        _requirement(reading, line.strip(), path, origin, constraint)
+        _requirement(reading, line.strip(), path, origin, constraint, hashes)
     elif option[1] in ("-r", "--requirement", "-c", "--constraint"):
         if _URL.match(option[2]):
             raise BadInput(
@@ -55,22 +67,23 @@ def read_line(
             within,
         )
     elif option[1] in ("-e", "--editable"):
-        _requirement(reading, option[2].strip("'\""), path, origin, constraint, editable=True)
+        _requirement(reading, option[2].strip("'\""), path, origin, constraint, hashes, editable=True)
     elif option[1] in _PLACES:
-        _place(reading, option[1], option[2].strip().strip("'\""), origin)
+        _place(reading, option[1], option[2].strip().strip("'\""), path, origin)
     elif option[1] == "--pre":
         reading.prereleases = True
+    elif option[1] == "--no-index":
+        reading.no_index = True
 
 
-def _without_other_options(reading: Reading, line: str, origin: str) -> str:
+def _followed_parts(reading: Reading, line: str, origin: str) -> Iterator[str]:
     """Notes go into the lock, so they name an option and not its value, which can be a secret."""
-    first, *others = re.split(r"\s(?=--[a-z]|-[a-zC])", line)
-    if (option := _OPTION.match(first)) and option[1] not in _FOLLOWED:
-        first, others = "", [first, *others]
-    for name in _OPTION_NAME.findall(re.sub(r"""(['"]).*?\1""", "", " ".join(others))):
-        if name not in _WITHOUT_EFFECT:
-            reading.leave_out(name, origin, "envbuild does not pass that option on")
-    return first
+    for part in filter(None, map(str.strip, re.split(_BEFORE_AN_OPTION, line))):
+        option = _OPTION.match(part)
+        if not option or option[1] in _FOLLOWED:
+            yield part
+        elif option[1] not in _WITHOUT_EFFECT:
+            reading.leave_out(option[1], origin, "envbuild does not pass that option on")
 
 
 def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
@@ -84,8 +97,8 @@ def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
             parts = []
 
 
-def _place(reading: Reading, option: str, url: str, origin: str) -> None:
-    if not reading.can_reach(url, origin):
+def _place(reading: Reading, option: str, url: str, path: str, origin: str) -> None:
+    if not reading.is_served(url, path, origin, is_page=option in ("-f", "--find-links")):
         return
     if option in ("-f", "--find-links"):
         reading.pages.append(url)
@@ -95,17 +108,34 @@ def _place(reading: Reading, option: str, url: str, origin: str) -> None:
         reading.instead_of_default.append(url)
 
 
-def _requirement(reading: Reading, text: str, path: str, origin: str, constraint: bool, editable: bool = False) -> None:
-    if frozen := re.fullmatch(r"([\w.-]+)\s*@\s*file:///.*", text):
-        reading.notes.append(f"{origin}: {frozen[1]} is taken from the index: its file was on another machine.")
-        reading.require(frozen[1], origin, constraint)
+def _requirement(
+    reading: Reading, text: str, path: str, origin: str, constraint: bool, hashes: list[str], editable: bool = False
+) -> None:
+    if frozen := re.fullmatch(r"([\w.-]+)(\[.*\])?\s*@\s*(file:\S+).*", text):
+        _installed_from_a_file(reading, frozen[1], frozen[2] or "", frozen[3], path, origin, constraint)
     elif _URL.match(text):
-        reading.require(_named(text, origin), origin, constraint)
+        reading.require(_named(text, origin), origin, constraint, hashes=hashes)
     elif editable or re.match(r"\.|/|file:|[\w-]+/|[\w.+-]+\.whl$", text):
         where, _, extras = re.sub(r"^file:(//)?", "", text).partition("[")
         read_local(reading, beside(path, where.strip()), origin, editable, re.findall(r"[\w.-]+", extras))
     else:
-        reading.require(text, origin, constraint)
+        reading.require(text, origin, constraint, hashes=hashes)
+
+
+def _installed_from_a_file(
+    reading: Reading, name: str, extras: str, url: str, path: str, origin: str, constraint: bool
+) -> None:
+    """`pip freeze` writes such a line for the person's own package, and for each one that conda installed."""
+    where = beside(path, local_path(url))
+    wheel = Link(posixpath.basename(where), url)
+    is_public = any(row.distribution == canonicalize_name(name) for row in reading.matrix.imports.rows)
+    if re.search(_BUILT_FOR_AN_INDEX, url) or (is_public and wheel.release and not reading.on_disk(where).exists()):
+        reading.notes.append(f"{origin}: {name} is taken from the index: its file was on another machine.")
+        reading.require(name + extras + (wheel.release and f"=={wheel.release}"), origin, constraint)
+    elif reading.on_disk(where).exists() and not constraint:
+        read_local(reading, where, origin, False, re.findall(r"[\w.-]+", extras))
+    else:
+        reading.do_without(name, origin, "it was installed from a file of another machine")
 
 
 def _named(url: str, origin: str) -> str:
@@ -139,8 +169,17 @@ def read_local(reading: Reading, folder: str, origin: str, editable: bool, extra
             f"{origin}: {name} has no extra `{unknown[0]}`.", f"It has: {', '.join(package.extras) or 'none'}."
         )
     reading.python += filter(None, [package.python])
+    manifest = posixpath.normpath(f"{folder}/pyproject.toml")
+    links = links_of(parse_toml(reading.optional_text(manifest) or "", reading.shown(manifest)).get("tool", {}))
     for line in package.needs(chosen):
-        reading.require(line, f"{reading.shown(folder)} ({name})")
+        needed_by = f"{reading.shown(folder)} ({name})"
+        needed = Dependency(requirement(line, needed_by), needed_by)
+        if needed.name not in links:
+            reading.require(line, needed_by)
+        elif all(local.name != needed.name for local in reading.locals):
+            marker = str(needed.requirement.marker or "")
+            line = as_line(needed.name, needed.requirement.extras, "", marker, links[needed.name])
+            read_line(reading, line, manifest, needed_by)
     _computed_from(reading, package, folder, origin)
 
 
@@ -157,8 +196,8 @@ def _computed_from(reading: Reading, package: Declared, folder: str, origin: str
 
 
 def add_local(reading: Reading, folder: str, origin: str, editable: bool) -> Declared:
-    if folder.endswith(".whl"):
-        raise BadInput(f"{origin} names a wheel file, which a lock cannot hold.", "Put it on an index or at a URL.")
+    if folder.endswith((".whl", ".tar.gz", ".zip")):
+        raise BadInput(f"{origin} names a package file, which a lock cannot hold.", "Put it on an index or at a URL.")
     texts = {name: reading.optional_text(posixpath.normpath(f"{folder}/{name}")) for name in SOURCE_FILES}
     if all(text is None for text in texts.values()):
         raise BadInput(f"{origin}: {reading.shown(folder)} has no pyproject.toml or setup.py.", "Correct the path.")

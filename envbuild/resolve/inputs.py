@@ -8,8 +8,9 @@ from envbuild.folder.pins import Pins
 from envbuild.folder.previous import PreviousLock
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.normalise import Dependencies
+from envbuild.resolve.places import with_places
 from envbuild.resolve.resolver import Resolver
-from envbuild.resolve.uv import ResolveInput, Uv
+from envbuild.resolve.uv import ResolveInput
 from envbuild.stack.request import FrameworkSpec, Hardware, Request, read_cuda, read_spec
 
 
@@ -58,31 +59,14 @@ def project_input(
         glibc=request.glibc_within(resolver.matrix.bases[0].glibc),
         constraints=tuple(str(one.requirement) for one in dependencies.constraints),
         pages=dependencies.pages,
+        hashed=dependencies.hashed,
+        excluded=dependencies.own,
         keep=(*(str(one.requirement) for one in dependencies.locked), *as_preferences(preferred)),
         undated=tuple(map(canonicalize_name, request.undated)),
         as_of=request.date,
         prereleases=dependencies.prereleases,
     )
-    return _with_indexes(question, dependencies, resolver.uv)
-
-
-def _with_indexes(question: ResolveInput, dependencies: Dependencies, uv: Uv) -> ResolveInput:
-    """Where a project spells out the default index, this machine's mirror of that stands in."""
-    first, last = dependencies.indexes, dependencies.last_indexes
-    replaces_default = dependencies.replaces_default and not any(map(uv.is_default, (*first, *last)))
-    if replaces_default:
-        first, last = (*first, *last), ()
-    for place, url in enumerate(first):
-        if uv.is_default(url):
-            first, last = first[:place], (*first[place:], *last)
-            break
-    sourced = [one._replace(url="") if one.url and uv.is_default(one.url) else one for one in dependencies.sourced]
-    last = tuple(url for url in last if not uv.is_default(url))
-    if not (first or last or question.pages or uv.settings.extra_indexes):  # then nothing else could supply them
-        sourced = [one for one in sourced if one.url]
-    return question._replace(
-        indexes=first, last_indexes=last, sourced=tuple(sourced), replaces_default=replaces_default
-    )
+    return with_places(question, dependencies, resolver)
 
 
 def as_preferences(pins: Pins) -> tuple[str, ...]:

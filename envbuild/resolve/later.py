@@ -70,7 +70,7 @@ def _alone(
                 pythons = [python for python in pythons if python in running.stack.build.pythons] or pythons
                 lines.append(running.stack.requirement.partition("+")[0])
     question = ResolveInput(tuple(lines), "", project.cpu, project.glibc, tuple(constraints), indexes=project.indexes)
-    question = question._replace(sourced=project.sourced, last_indexes=project.last_indexes)
+    question = question._replace(sourced=project.sourced, last_indexes=project.last_indexes, excluded=project.excluded)
     for python in pythons[:3]:
         try:
             pins = resolver.resolve(question._replace(python=python, only_binary=resolver.matrix.families))

@@ -44,7 +44,11 @@ class OwnIndex:
     def for_the_framework(self, question: ResolveInput) -> ResolveInput:
         """The plan, and not the project, says where these come from."""
         ours = {self._framework.name, *(row.name for row in self._family)}
-        question = question._replace(sourced=tuple(one for one in question.sourced if one.name not in ours))
+        built_with_it = {*ours, *(row.name for row in self._guests)}
+        question = question._replace(
+            sourced=tuple(source for source in question.sourced if source.name not in ours),
+            hashed=tuple(line for line in question.hashed if line.name not in built_with_it),
+        )
         return self._with_pages(question, self._needed)
 
     def for_the_others(self, question: ResolveInput, pins: Pins) -> ResolveInput:

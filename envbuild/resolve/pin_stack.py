@@ -3,6 +3,9 @@
 import re
 from typing import NamedTuple
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
 from envbuild.core.errors import Failed, Unknown
 from envbuild.core.findings import FAIL, Finding, ranked, verdict
 from envbuild.core.versions import major, version, within
@@ -10,10 +13,9 @@ from envbuild.folder.pins import Pins
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.records.frameworks import Limit
 from envbuild.resolve.cuda_ranges import compiler_findings, reconcile
-from envbuild.resolve.origins import stray_findings
+from envbuild.resolve.origins import require_as_stated
 from envbuild.resolve.own_index import OwnIndex, OwnIndexFailed
 from envbuild.resolve.resolver import Resolver
-from envbuild.resolve.sourcing import name_of
 from envbuild.resolve.uv import NoSolution, ResolveInput, Unreachable
 from envbuild.stack.partners import only, partners
 from envbuild.stack.plan import Plan, default_base
@@ -64,13 +66,14 @@ def _lock(
     if own and (caps := own.caps(pins)):
         question, pins = _capped(question, pins, caps, resolver)
     _require_planned_variant(plan, pins)
-    pins = _hashed(question, pins, own, resolver)
+    resolved, pins = pins, _hashed(question, pins, own, resolver)
+    added = [plan.stack.requirement, *set(question.requirements).difference(project.requirements)]
+    added += [*plan.stack.framework.traits.companions, "pip"]
+    require_as_stated(question, resolved, pins, (canonicalize_name(Requirement(line).name) for line in added))
     plan = _as_locked(plan._replace(held=(*plan.held, *limits)), pins, resolver)
     judged = [f for stack in (plan.stack, *shared) for f in judge(stack, wanted.gpus, wanted.driver, matrix)]
     if plan.stack.framework.traits.needs_ptxas and plan.stack.toolkit:
         judged += compiler_findings(pins, wanted.gpus, matrix)
-    added = [plan.stack.requirement, *set(question.requirements).difference(project.requirements)]
-    judged += stray_findings(question, pins, [*map(name_of, added), *plan.stack.framework.traits.companions, "pip"])
     findings = ranked([*findings, *judged])
     if verdict(findings) == FAIL:
         raise Failed(findings[0].cause, findings[0].message, findings[0].fix)
@@ -106,10 +109,8 @@ def _any_of(stacks: list[Stack]) -> str:
 def _hashed(question: ResolveInput, pins: Pins, own: OwnIndex | None, resolver: Resolver) -> Pins:
     pins, sources = resolver.with_files(question, pins), question.sources()
     if question.pages:
-        pins = pins | resolver.with_page_hashes(question, {name: pins[name] for name in pins if name not in sources})
-    for name, source in sources.items():
-        if source.is_page and name in pins:
-            pins = pins | resolver.with_page_hashes(question._replace(pages=(source.url,)), {name: pins[name]})
+        on_a_page = [name for name in pins if name not in sources or sources[name].url in question.pages]
+        pins = pins | resolver.with_page_hashes(question, {name: pins[name] for name in on_a_page})
     if own:
         pins = pins | own.with_hashes({name: pins[name] for name in pins if name not in sources})
     for pin in pins.values():

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
 
 from envbuild.core.versions import numbers, version
 from envbuild.folder.pins import Pins
@@ -91,9 +90,9 @@ class Resolver:
         for page in question.pages:
             index = Index(page, self.uv.settings)
             for link in index.page(page):
-                wheel, name = parse_wheel(link), canonicalize_name(re.split(r"-(?=\d)", link.filename)[0])
+                wheel, name = parse_wheel(link), link.package
                 pin = hashed.get(name)
-                if not pin or not re.search(rf"-{re.escape(pin.version)}(-|\.tar\.gz$|\.zip$)", link.filename):
+                if not pin or link.release != pin.version:
                     continue
                 usable = (
                     wheel

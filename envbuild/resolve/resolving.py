@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from envbuild.core.errors import BadInput
-from envbuild.folder.pins import Pins
+from envbuild.folder.pins import Pins, needed_by
 from envbuild.folder.previous import PreviousLock
 from envbuild.projects.normalise import Dependencies
 from envbuild.resolve import inputs
@@ -13,6 +13,7 @@ from envbuild.resolve.clashes import clash_findings
 from envbuild.resolve.conflicts import Refused, require_in_matrix
 from envbuild.resolve.later import with_overrides
 from envbuild.resolve.pin_stack import Resolution
+from envbuild.resolve.places import require_none_in_folders
 from envbuild.resolve.python_choice import permitted_pythons
 from envbuild.resolve.resolver import Resolver
 from envbuild.resolve.roles import Roles, assign_roles, roles_told, with_assistants
@@ -37,6 +38,9 @@ def resolve(
     resolution, roles, first_choice = work.as_before() or work.afresh()
     notes, findings = roles_told(roles, first_choice, resolution.pins, resolver.matrix)
     if not dependencies.are_none:  # a framework alone needs none of these rows
+        of_the_stack = needed_by(resolution.pins, [*roles.on_gpu, *roles.on_cpu])
+        indirect = [name for name, pin in resolution.pins.items() if not pin.url and name not in of_the_stack]
+        require_none_in_folders(indirect, dependencies, resolver)
         addons = addons_of(resolution, dependencies, resolver.matrix)
         resolution = with_addons_told(resolution, addons, resolver.matrix)
         findings += clash_findings(resolution.pins, addons, resolver)

@@ -1,62 +1,88 @@
-"""Packages that may come from only one index, as input to uv. It reads such a rule only from a pyproject.toml."""
+"""Holding uv to the one place that a package may come from.
 
-import re
+uv takes a package from the first index that has a page for it, even an empty one. So each such package gets a page in
+a folder that is searched first, with the links that its own place has. No other index is ever asked for it.
+"""
+
+import html
+import tempfile
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-import tomli_w
 from packaging.markers import Marker
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
+from envbuild.core.errors import BadInput, EnvbuildError
 from envbuild.projects.normalise import LINUX
 from envbuild.projects.project import Sourced
+from envbuild.world.wheel_names import Link
 
-PROJECT = "sourced/pyproject.toml"
+if TYPE_CHECKING:
+    from envbuild.resolve.uv import Uv
 
 
 def holding(sourced: Iterable[Sourced], python: str, cpu: str) -> dict[str, Sourced]:
     system = {**LINUX, "platform_machine": cpu, "python_version": python, "python_full_version": f"{python}.9"}
     held: dict[str, Sourced] = {}
-    for one in sourced:
-        if not one.marker or Marker(one.marker).evaluate(system):
-            held.setdefault(one.name, one)
+    for source in sourced:
+        if not source.marker or Marker(source.marker).evaluate(system):
+            held.setdefault(source.name, source)
     return held
 
 
-def name_of(line: str) -> str:
-    return canonicalize_name(re.split(r"[^\w.-]", line, maxsplit=1)[0])
+def files_of(source: Sourced, uv: "Uv") -> list[Link]:
+    if not source.place.startswith(("http://", "https://")) and source.place:
+        message = f"{source.origin} takes {source.name} from {source.place}, which an image build cannot reach."
+        raise BadInput(message, "Serve it over http or https.")
+    if source.files:
+        return list(source.files)
+    if source.is_page:
+        return [link for link in uv.index_at(source.url).page(source.url) if link.package == source.name]
+    return uv.index_at(source.url).links(source.name)
 
 
-def is_named(name: str, explanation: str) -> bool:
-    return bool(re.search(rf"(?<![\w./-]){re.escape(name)}(?![\w/-])", explanation))
+class BoundPages:
+    def __init__(self, uv: "Uv") -> None:
+        self._uv, self._scratch = uv, tempfile.TemporaryDirectory(prefix="envbuild-")
+        self._folders: dict[tuple[Sourced, ...], Path] = {}
+        self._files: dict[Sourced, list[Link]] = {}
+
+    def indexes(self, sources: Iterable[Sourced]) -> list[dict[str, object]]:
+        """As entries of uv's configuration. Only the default index is dated."""
+        listed = tuple(sources)
+        if listed not in self._folders:
+            self._folders[listed] = self._write(listed)
+        folder = self._folders[listed]
+        return [{"url": str(folder / "default")}, {"url": str(folder / "other"), "exclude-newer": False}]
+
+    def _write(self, sources: tuple[Sourced, ...]) -> Path:
+        folder = Path(self._scratch.name, str(len(self._folders)))
+        for kind in ("default", "other"):
+            (folder / kind).mkdir(parents=True)
+        unread = [source for source in sources if source not in self._files]
+        with ThreadPoolExecutor(8) as pool:
+            self._files.update(zip(unread, pool.map(self._files_or_none, unread), strict=True))
+        for source in sources:
+            page = folder / ("other" if source.place else "default") / source.name / "index.html"
+            page.parent.mkdir()
+            page.write_text("\n".join(["<html>", *map(_anchor, self._files[source])]), encoding="utf-8")
+        return folder
+
+    def _files_or_none(self, source: Sourced) -> list[Link]:
+        """The project may not need this package. If uv asks for it, its place is asked again and the error raised."""
+        try:
+            return files_of(source, self._uv)
+        except EnvbuildError:
+            return []
 
 
-def input_files(
-    requirements: Iterable[str], overrides: Iterable[str], sources: dict[str, Sourced], default: str
-) -> dict[str, str]:
-    """uv forgets the source of a package that it overrides, so such an override becomes a requirement."""
-
-    def is_sourced(line: str) -> bool:
-        return name_of(line) in sources and not Requirement(line).url
-
-    lines = list(filter(is_sourced, requirements))
-    names = sorted(set(map(name_of, lines)))
-    lines += [line for line in filter(is_sourced, overrides) if name_of(line) in names]
-    indexes: dict[str, dict[str, object]] = {}
-    for name in names:
-        url = sources[name].url
-        index = indexes.setdefault(url, {"name": f"source-{len(indexes)}", "url": url or default, "explicit": True})
-        if url:  # only the default index is dated
-            index["exclude-newer"] = False
-        if sources[name].is_page:
-            index["format"] = "flat"
-    taken = {name: {"index": indexes[sources[name].url]["name"]} for name in names}
-    project = {
-        "project": {"name": "your-project", "version": "0", "dependencies": lines},
-        "tool": {"uv": {"index": list(indexes.values()), "sources": taken, "workspace": {}}},
+def _anchor(link: Link) -> str:
+    attributes = {
+        "href": link.url + (link.sha256 and f"#sha256={link.sha256}"),
+        "data-requires-python": link.requires_python,
+        "data-upload-time": link.uploaded,
+        "data-yanked": "true" if link.yanked else "",
     }
-    return {
-        PROJECT: tomli_w.dumps(project),
-        "requirements.in": "\n".join(line for line in requirements if not is_sourced(line)),
-        "overrides.in": "\n".join(line for line in overrides if not is_sourced(line)),
-    }
+    written = " ".join(f'{name}="{html.escape(value)}"' for name, value in attributes.items() if value)
+    return f"<a {written}>{html.escape(link.filename)}</a>"

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import tomli
 import tomli_w
@@ -16,9 +16,10 @@ from uv import find_uv_bin
 
 from envbuild.core.errors import EnvbuildError, Failed, Unknown
 from envbuild.core.secrets import redact
-from envbuild.folder.pins import Pins, parse_pins
-from envbuild.projects.project import Sourced
-from envbuild.resolve import sourcing
+from envbuild.core.versions import within
+from envbuild.folder.pins import Pin, Pins, parse_pins
+from envbuild.projects.project import Dependency, Sourced
+from envbuild.resolve import sourcing, uv_log
 from envbuild.world.settings import Settings
 
 if TYPE_CHECKING:
@@ -55,6 +56,16 @@ class ResolveInput(NamedTuple):
     sourced: tuple[Sourced, ...] = ()
     last_indexes: tuple[str, ...] = ()  # for what the default index lacks
     replaces_default: bool = False  # the project means `indexes` to supply all that it requires
+    hashed: tuple[Dependency, ...] = ()  # requirements that say which files they accept
+    excluded: tuple[str, ...] = ()  # packages that no index may supply, whatever requires them
+
+    def accepted(self, pin: Pin) -> list[Dependency]:
+        """Those of `hashed` that are about this release or link."""
+        named = [dependency for dependency in self.hashed if dependency.name == pin.name]
+        if pin.url:
+            return [dependency for dependency in named if dependency.requirement.url == pin.url]
+        released = [dependency for dependency in named if not dependency.requirement.url]
+        return [dependency for dependency in released if within(pin.version, str(dependency.requirement.specifier))]
 
     def sources(self) -> dict[str, Sourced]:
         """Those that hold for this Python and CPU."""
@@ -84,7 +95,8 @@ class Unreachable(Unknown):
 class Uv:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self._index: Index | None = None
+        self._indexes: dict[str, Index] = {}
+        self._log = ""  # of the last run
         # Where the user keeps no cache, one that goes with this run still saves fetching everything twice.
         self._own_cache: tempfile.TemporaryDirectory[str] | None = None
         if (
@@ -95,11 +107,18 @@ class Uv:
 
     def index(self) -> "Index":
         """The default one."""
+        return self.index_at("")
+
+    def index_at(self, url: str) -> "Index":
         from envbuild.world.index import Index  # it brings in `requests`, which a bare framework does not need
 
-        if self._index is None:
-            self._index = Index(self.default_index(), self.settings)
-        return self._index
+        if url not in self._indexes:
+            self._indexes[url] = Index(url or self.default_index(), self.settings, on_s3=False)
+        return self._indexes[url]
+
+    @cached_property
+    def _bound(self) -> sourcing.BoundPages:
+        return sourcing.BoundPages(self)
 
     def default_index(self) -> str:
         return self.settings.default_index or self.public_index
@@ -111,46 +130,41 @@ class Uv:
         return output.split("--index-url")[1].split()[0]
 
     def is_default(self, url: str) -> bool:
-        return url.rstrip("/") in (redact(self.default_index()).rstrip("/"), self.public_index.rstrip("/"))
+        """Old files name the public one by its earlier host, or over http."""
+        public = self.public_index.rstrip("/")
+        spellings = (redact(self.default_index()).rstrip("/"), public, public.replace(".org/", ".python.org/"))
+        return url.rstrip("/") in spellings or url.rstrip("/").replace("http:", "https:", 1) in spellings
 
     def resolve(self, question: ResolveInput) -> Pins:
-        """uv heeds a package's source only if that is required directly, so any other is, once it shows up."""
-        required = {sourcing.name_of(line) for line in question.requirements}
-        indirect = [name for name in question.sources() if name not in required]
-        try:
-            pins = self._resolve(question.plus(only_binary=indirect))
-        except NoSolution as error:
-            if not (needed := [name for name in indirect if sourcing.is_named(name, error.explanation)]):
-                raise
-        else:
-            if not (needed := [name for name in indirect if name in pins]):
-                return pins
-        return self.resolve(question.plus(requirements=needed))
-
-    def _resolve(self, question: ResolveInput) -> Pins:
         try:
             options = ["--generate-hashes", "--emit-index-url", "--emit-index-annotation"]
             output = self._ask(question, options, "locked.txt")
-        except NoSolution as error:
-            self._require_listings(question, error)
+        except NoSolution:
+            self._require_answers(question)
             raise
+        self._require_answers(question)
         default = redact(output.split("--index-url")[1].split()[0]).rstrip("/")
-        return {n: pin._replace(source="") if pin.source == default else pin for n, pin in parse_pins(output).items()}
+        pins, sources = parse_pins(output), question.sources()
+        for name, pin in pins.items():
+            if pin.source.startswith("file:") and name in sources:
+                pins[name] = pin._replace(source=sources[name].place.rstrip("/"))
+            elif pin.source == default:
+                pins[name] = pin._replace(source="")
+        return pins
 
-    def _require_listings(self, question: ResolveInput, error: NoSolution) -> None:
-        """uv reads a sign-in page as a package with no releases. Our own reader raises `Unknown` for one."""
-        from envbuild.world.index import Index
+    def _require_answers(self, question: ResolveInput) -> None:
+        """To uv, a refusal or a sign-in page is a package with no releases, and it takes an older one of its parent.
 
-        lacking = re.search(r"there (?:are no versions|is no version) of ([\w.-]+)", error.explanation)
-        if not lacking:
-            return
-        urls = [*question.indexes, *self.settings.extra_indexes, "", *question.last_indexes]
-        if source := question.sources().get(lacking[1]):
-            urls = [] if source.is_page else [source.url]
-        for url in urls:
-            index = Index(url, self.settings) if url else self.index()
-            if index.links(lacking[1]):
-                return
+        Our own reader raises `Unknown` for those.
+        """
+        sources = question.sources()
+        for name in uv_log.never_found(self._log):
+            if name in sources:
+                sourcing.files_of(sources[name], self)
+                continue
+            for url in (*question.indexes, *self.settings.extra_indexes, "", *question.last_indexes):
+                if self.index_at(url).links(name):
+                    break
 
     def with_files(self, question: ResolveInput, pins: Pins) -> Pins:
         """The pins with only the files that the planned Python and platform would install.
@@ -163,16 +177,20 @@ class Uv:
             output = self._ask(question, ["--no-deps", "--offline"], "pylock.toml")
         except EnvbuildError:  # the index forbade caching its pages
             output = self._ask(question, ["--no-deps"], "pylock.toml")
-        narrowed = dict(pins)
+        narrowed, sources = dict(pins), question.sources()
         for package in tomli.loads(output).get("packages", []):
             pin = pins[package["name"]]
-            files = package.get("wheels") or [package["sdist"]]
-            digests = {f"sha256:{file.get('hashes', {}).get('sha256')}" for file in files}
+            files = _to_install(package, {digest for line in question.accepted(pin) for digest in line.hashes})
+            digests = set(map(_digest, files))
             pin = pin._replace(hashes=tuple(sorted(digests.intersection(pin.hashes))) or pin.hashes)
-            if package.get("wheels"):
-                narrowed[pin.name] = pin._replace(wheel=files[0]["url"])
+            if files[0] is package.get("sdist"):
+                pin = pin._replace(sdist=files[0]["url"])
             else:
-                narrowed[pin.name] = pin._replace(sdist=files[0]["url"])
+                pin = pin._replace(wheel=files[0]["url"])
+            if pin.name in sources and sources[pin.name].files:  # no index has it, so the lock names the file
+                hashes = tuple({_digest(files[0])}.intersection(pin.hashes)) or pin.hashes
+                pin = pin._replace(version="", url=files[0]["url"], hashes=hashes)
+            narrowed[pin.name] = pin
         return narrowed
 
     def run(
@@ -188,14 +206,15 @@ class Uv:
             command.insert(1, "--quiet")
         environment = {**self._environment(folder), **variables}
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, stdin=subprocess.DEVNULL)
+        self._log = done.stderr.decode(errors="replace")
         if done.returncode:
-            raise _error(redact(done.stderr.decode(errors="replace")))
+            raise _error(redact(uv_log.without_log(self._log)))
         return done.stdout.decode(errors="replace")
 
     def _ask(self, question: ResolveInput, options: list[str], output: str) -> str:
         glibc = question.glibc.replace(".", "_")
         options += ["--python-version", question.python, "--python-platform", f"{question.cpu}-manylinux_{glibc}"]
-        options += ["--constraints", "constraints.in", "--overrides", "overrides.in"]
+        options += ["--constraints", "constraints.in", "--overrides", "overrides.in", "--excludes", "excluded.in"]
         options += [f"--find-links={page}" for page in question.pages]
         options += [f"--only-binary={name}" for name in question.only_binary]
         if question.prereleases:
@@ -209,11 +228,9 @@ class Uv:
             "requirements.in": "\n".join(question.requirements),
             "constraints.in": "\n".join(question.constraints),
             "overrides.in": "\n".join(question.overrides),
+            "excluded.in": "\n".join(question.excluded),
             "locked.txt": "\n".join(question.keep),
         }
-        if sources := question.sources():
-            files |= sourcing.input_files(question.requirements, question.overrides, sources, self.default_index())
-            options.append(sourcing.PROJECT)
         return self._compile(files, options, self._config(question), output)
 
     def _config(self, question: ResolveInput) -> str:
@@ -225,15 +242,16 @@ class Uv:
                 index["exclude-newer"] = False
         if last:
             indexes += [{"url": self.default_index()}, *last]
+        if sources := question.sources():
+            indexes = [*self._bound.indexes(sources.values()), *indexes]
         return tomli_w.dumps({"index": indexes, "dependency-metadata": question.metadata})
 
     def _compile(self, files: dict[str, str], options: list[str], config: str = "", output: str = "locked.txt") -> str:
         arguments = ["pip", "compile", "requirements.in", "--output-file", output, "--no-header"]
         with tempfile.TemporaryDirectory(prefix="envbuild-") as folder:
             for name, text in {"requirements.in": "", **files}.items():
-                Path(folder, name).parent.mkdir(exist_ok=True)
                 Path(folder, name).write_text(text, encoding="utf-8")
-            self.run([*arguments, "--python", sys.executable, *options], folder, config=config)
+            self.run([*arguments, "--python", sys.executable, *options], folder, {"RUST_LOG": uv_log.LEVEL}, config)
             return Path(folder, output).read_text(encoding="utf-8")
 
     def _environment(self, folder: str) -> dict[str, str]:
@@ -244,6 +262,17 @@ class Uv:
         if self.settings.logins:
             environment["NETRC"] = os.path.join(folder, "netrc")
         return environment
+
+
+def _to_install(package: dict[str, Any], accepted: set[str]) -> list[dict[str, Any]]:
+    """Its wheels, or else its source. Where the project lists hashes, those that it lists come first."""
+    choices = [package.get("wheels", []), [package["sdist"]] if "sdist" in package else []]
+    listed = [[file for file in files if _digest(file) in accepted] for files in choices]
+    return next(filter(None, [*listed, *choices]))
+
+
+def _digest(file: dict[str, Any]) -> str:
+    return f"sha256:{file.get('hashes', {}).get('sha256')}"
 
 
 def _error(output: str) -> EnvbuildError:

@@ -27,7 +27,7 @@ def about_the_files(solved: Solved, folder: Path, matrix: Matrix) -> list[Findin
     """For any request that names dependency files."""
     findings = []
     if tools := solved.resolution.missing_tools:
-        message = f"The image will lack {_listed(tools)}: neither the index nor a known Debian package has that name."
+        message = f"The image will lack {_listed(tools)}: no index or known Debian package has it."
         fix = f"If the project needs one, name its Debian package under `system` in {CONFIG}. `without` silences this."
         findings.append(Finding("missing-tool", WARN, message, fix))
     if moved := _moved_pins(solved, matrix):
@@ -69,7 +69,11 @@ def about_the_imports(whole: WholeProject, solved: Solved, better: str = "") -> 
     findings = []
     for top, one in by_top.items():
         line = next(iter(whole.provided.well_known(one)), "") or whole.matrix.imports.elsewhere(top)
-        if line and better and "@" not in line:
+        if one.absent:
+            fix = (
+                f"{one.absent} is the project's own, and is empty. For a submodule, run `git submodule update --init`."
+            )
+        elif line and better and "@" not in line:
             fix = f"Declare {line}, or let envbuild read the project whole:\n  {better}"
         elif line:
             fix = f'Add "{line}" to `packages` in {CONFIG}.'

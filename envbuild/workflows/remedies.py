@@ -61,6 +61,7 @@ class Remedies:
 
     def _missing(self, failure: Attempt, why: str) -> Iterator[Remedy]:
         imported = Outside(failure.module, (), Need.AT_START, failure.where)
+        imported = imported._replace(absent=self.whole.overview.code.absent(failure.module))
         line, source = self.whole.requirement_for(imported, self.solved)
         limits = [hint.requirement for hint in self.matrix.imports.hints if failure.module in hint.uses]
         if line:

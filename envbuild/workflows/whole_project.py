@@ -88,6 +88,8 @@ class WholeProject:
 
     def requirement_for(self, one: Outside, solved: Solved) -> tuple[str, str]:
         """The line that serves an import, and where it is from. Empty if it would be a guess."""
+        if one.absent:
+            return "", ""
         names = self.provided.well_known(one)
         spelled = names or [canonicalize_name(one.module.partition(".")[0])]
         for extra, listed in self._extras(solved.config.request).items():

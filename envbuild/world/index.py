@@ -27,8 +27,10 @@ _SIGN_IN = r"<(form|input|script)\b|http-equiv=.?refresh|\b(sign|log) in\b"
 
 
 class Index:
-    def __init__(self, url: str, settings: Settings) -> None:
+    def __init__(self, url: str, settings: Settings, on_s3: bool = True) -> None:
+        """An index that may be `on_s3` answers 403 for what it lacks. From any other, that is a refusal."""
         self.url, self.settings = url.rstrip("/"), settings
+        self._lacking = (403, 404) if on_s3 else (404,)
         self._threads = threading.local()
         self._pages: dict[str, list[Link]] = {}
 
@@ -87,7 +89,7 @@ class Index:
         headers = {"Accept": f"{_JSON}, text/html;q=0.5"}
         try:
             response = http.whole(lambda: self._session.get(page, headers=headers, timeout=http.timeout()))
-            if response.status_code in (403, 404):  # an index on S3 answers 403 for what it lacks
+            if response.status_code in self._lacking:
                 return []
             response.raise_for_status()
             as_json = _JSON in response.headers.get("Content-Type", "")
@@ -106,6 +108,10 @@ class Index:
             f"The index {redact(self.url)} did not give {what}: {http.reason(error)}.",
             "Check the network or proxy, or name a mirror in UV_DEFAULT_INDEX or PIP_INDEX_URL.",
         )
+
+
+def links_on(page: str, address: str) -> list[Link]:
+    return [_absolute(link, address) for link in _Anchors(page).links]
 
 
 def _is_for_people(response: requests.Response, asked: str) -> bool:

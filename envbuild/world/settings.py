@@ -19,6 +19,14 @@ from envbuild.world.files import read_text
 _UV_NETWORK = r"allow-insecure-host|cache-dir|no-cache|offline|concurrent-\w+|keyring-provider|(https?|no)-proxy"
 
 
+class Folder(NamedTuple):
+    """Package files on this machine, which an installer is told to look through."""
+
+    path: Path
+    origin: str
+    is_index: bool = False  # it has a subfolder for each package
+
+
 class Settings(NamedTuple):
     default_index: str = ""  # empty for the package client's own default
     extra_indexes: tuple[str, ...] = ()
@@ -26,11 +34,13 @@ class Settings(NamedTuple):
     proxy: str = ""
     other_urls: tuple[str, ...] = ()  # from dependency files, for the logins in them
     uv_network: tuple[tuple[str, Any], ...] = ()
+    pages: tuple[str, ...] = ()  # of links to files
+    folders: tuple[Folder, ...] = ()
 
     @property
     def logins(self) -> list[tuple[str, str, str]]:
         """Host, user and password."""
-        parts = [urlsplit(url) for url in (self.default_index, *self.extra_indexes, *self.other_urls)]
+        parts = [urlsplit(url) for url in (self.default_index, *self.extra_indexes, *self.pages, *self.other_urls)]
         return [
             (p.hostname, unquote(p.username), unquote(p.password or "")) for p in parts if p.hostname and p.username
         ]
@@ -62,6 +72,9 @@ def read_settings() -> Settings:
     defaults += [url for url, default in uv if default] + [pip.get("index-url", "")]
     extras = " ".join(env.get(name, "") for name in ("UV_INDEX", "UV_EXTRA_INDEX_URL", "PIP_EXTRA_INDEX_URL")).split()
     extras += [url for url, default in uv if not default] + pip.get("extra-index-url", "").split()
+    pages = f"{env.get('PIP_FIND_LINKS', '')} {pip.get('find-links', '')}".split()
+    pages += [*env.get("UV_FIND_LINKS", "").split(","), *(page for config in configs for page in _uv_pages(config))]
+    folders = [*_folders(pages, "find-links"), *_folders([*defaults, *extras], "index", is_index=True)]
     bundles = [env.get(name, "") for name in ("SSL_CERT_FILE", "PIP_CERT", "REQUESTS_CA_BUNDLE")] + [
         pip.get("cert", "")
     ]
@@ -71,11 +84,22 @@ def read_settings() -> Settings:
         next((path for path in bundles if path and os.path.isfile(path)), ""),
         escape_logins(env.get("PIP_PROXY") or pip.get("proxy", "")),
         uv_network=tuple(network.items()),
+        pages=tuple(dict.fromkeys(_remote(pages))),
+        folders=tuple(dict.fromkeys(folders)),
     )
 
 
+def local_path(url: str) -> str:
+    return unquote(urlsplit(url).path) if url.startswith("file:") else os.path.expanduser(url)
+
+
+def _folders(urls: list[str], setting: str, is_index: bool = False) -> list[Folder]:
+    paths = [local_path(re.sub(r"^[\w-]+=", "", url)) for url in urls if url]
+    origin = f"this machine's {setting} setting for pip or uv"
+    return [Folder(Path(path).resolve(), origin, is_index) for path in paths if os.path.exists(path)]
+
+
 def _remote(urls: list[str]) -> list[str]:
-    """A folder on this machine is left out, since no image build could reach it."""
     matches = (re.fullmatch(r"(?:([\w-]+)=)?(https?://\S+)", url) for url in urls)
     return [with_login(match[1] or "", escape_logins(match[2]), os.environ) for match in matches if match]
 
@@ -115,6 +139,10 @@ def _uv_configs() -> Iterator[dict[str, Any]]:
             yield tomli.loads(read_text(file) or "")
         except tomli.TOMLDecodeError as error:
             raise BadInput(f"uv's configuration in {file} cannot be read: {error}.", "Correct that file.") from None
+
+
+def _uv_pages(config: dict[str, Any]) -> list[str]:
+    return [str(page) for table in (config, config.get("pip", {})) for page in table.get("find-links", [])]
 
 
 def _uv_indexes(config: dict[str, Any]) -> list[tuple[str, bool]]:

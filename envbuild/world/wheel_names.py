@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from envbuild.core.versions import PLATFORMS, Platform, numbers, version
 
@@ -23,6 +23,16 @@ class Link(NamedTuple):
     requires_python: str = ""
     uploaded: str = ""
     sha256: str = ""
+
+    @property
+    def package(self) -> str:
+        return canonicalize_name(re.split(r"-(?=\d)", self.filename)[0])
+
+    @property
+    def release(self) -> str:
+        """Empty if the file's name shows none."""
+        found = re.search(r"-(\d[^-]*?)(-.*\.whl|\.tar\.\w+|\.tgz|\.zip)$", self.filename)
+        return found[1] if found else ""
 
 
 class WheelFile(NamedTuple):

@@ -77,11 +77,6 @@ def test_a_source_for_another_python_does_not_bind_and_an_unlisted_one_is_refuse
     assert made["exit"] == 2 and "'corp', which it does not list" in made["text"]
 
 
-def test_what_a_replaced_default_index_still_supplies_is_named(project):
-    made = project("--index-url CORP\nmodel\ntool\n", "r.txt")
-    assert made["causes"] == ["other-index"] and "lacks model, so" in made["text"]
-
-
 def test_another_build_of_the_framework_on_the_projects_index_is_not_taken_for_the_planned_one(project, index):
     index.add("corp", torch_wheel("2.16.0+cpu", "", ""))
     made = project("--extra-index-url CORP\ntorch\n", "r.txt")

@@ -37,7 +37,7 @@ def lines(dependencies):
 def test_a_lock_gives_releases_and_commits(name, source, read, matrix):
     lock = f'[[package]]\nname = "a"\nversion = "1"\n{source}\n[[package]]\nname = "b"\nversion = "2+cpu"\n'
     project = read({name: lock, "pyproject.toml": '[project]\ndependencies = ["a @ git+https://host/a@main", "b"]'})
-    assert lines(project.locked) == ["b==2"]
+    assert lines(project.locked) == ["b==2+cpu"]
     assert lines(normalise(project, Request(), "x86_64", matrix).packages) == ["a@git+https://host/a@abc", "b"]
 
 
