@@ -14,7 +14,15 @@ from envbuild.core.secrets import has_login
 from envbuild.folder.environment import Context
 from envbuild.folder.lock import Lock
 from envbuild.folder.source import read_manifest, reading_source, require_recorded
-from envbuild.projects.build_context import Manifest, copy_context, digests, is_within, list_source, named
+from envbuild.projects.build_context import (
+    Manifest,
+    build_file_digests,
+    copy_context,
+    digests,
+    is_within,
+    list_source,
+    named,
+)
 from envbuild.projects.project import Local
 from envbuild.projects.source_files import SourceFiles
 from envbuild.render.context import read_by_the_build
@@ -53,6 +61,9 @@ def context_for(request: Request, places: Places, texts: Mapping[str, str], pack
         built=tuple(local.path for local in packages if not local.editable),
         compiled=tuple(local.path for local in packages if local.editable and (local.native or local.cuda)),
     )
+    with reading_source():
+        editable = [local.path for local in packages if local.editable]
+        manifest = manifest._replace(build_files=build_file_digests(places.root, editable))
     top = Path(os.path.relpath(os.path.commonpath(places), places.folder)).as_posix()
     if not (manifest.copied or manifest.built or manifest.compiled):
         return Context(top, manifest)

@@ -19,8 +19,10 @@ from typing import NamedTuple
 from envbuild.projects.source_files import COMPILED, SourceFiles, source_files
 
 MANIFEST = "context/manifest.json"
+IGNORED_MODULES = ".envbuild-ignored-modules"  # for the build's trial of the imports. No image keeps it
 _MOST_NAMED = 5
 _EXECUTABLE = " executable"
+_BUILD_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 
 
 class Manifest(NamedTuple):
@@ -37,6 +39,7 @@ class Manifest(NamedTuple):
     withheld: tuple[str, ...] = ()  # dependency files with a login in them
     generated: tuple[str, ...] = ()  # the folder's own files that the build reads, from the folder
     recorded: Mapping[str, str] = {}  # a digest of each file that the image keeps
+    build_files: Mapping[str, str] = {}  # a digest of each file that gives an editable package its commands and flags
 
     @property
     def is_listed(self) -> bool:
@@ -109,11 +112,20 @@ def _digest(file: Path) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def build_file_digests(root: Path, packages: Iterable[str]) -> dict[str, str]:
+    names = [posixpath.normpath(f"{package}/{name}") for package in packages for name in _BUILD_FILES]
+    return {name: _digest(root / name) for name in names if (root / name).is_file()}
+
+
 def find_changes(manifest: Manifest, folder: Path) -> Changes:
-    if not (manifest.copied or manifest.built or manifest.compiled):
-        return Changes()
-    present = digests(manifest, project_root(manifest, folder), list_source(manifest, folder))
-    return _compare(manifest.recorded, present)
+    """An edit of a build file counts as an addition, since it is a dependency file too and only draws a warning."""
+    root = project_root(manifest, folder)
+    packages = {posixpath.dirname(name) or "." for name in manifest.build_files}
+    rebuilt = _compare(manifest.build_files, build_file_digests(root, sorted(packages)))
+    changes = Changes()
+    if manifest.copied or manifest.built or manifest.compiled:
+        changes = _compare(manifest.recorded, digests(manifest, root, list_source(manifest, folder)))
+    return Changes(changes.edited, tuple(dict.fromkeys((*changes.added, *rebuilt.edited, *rebuilt.added))))
 
 
 def changes_for_job(manifest: Manifest, folder: Path) -> Changes:
@@ -137,10 +149,13 @@ def copy_context(manifest: Manifest, folder: Path, context: Path) -> Changes:
     root, copy = project_root(manifest, folder), context / manifest.root_in_context
     source = list_source(manifest, folder)
     added = sorted(name for name in source.files if manifest.keeps(name) and name not in manifest.recorded)
-    source.files.difference_update(added)
+    source.files.difference_update(added, [IGNORED_MODULES])
     copy.mkdir(parents=True, exist_ok=True)
     for name in source.files:
         _copy(root / name, copy / name, name in source.executables)
+    if not manifest.is_listed and source.ignored_modules:
+        (copy / IGNORED_MODULES).write_text(json.dumps(sorted(source.ignored_modules)), encoding="utf-8")
+        (copy / IGNORED_MODULES).chmod(0o644)
     for name in manifest.generated:
         _copy(folder / name, context / manifest.folder_in_context / name, executable=False)
     for place, _, _ in os.walk(context):

@@ -40,7 +40,7 @@ class Entries(NamedTuple):
 
 def guess_entries(tree: Tree) -> Entries:
     commands = _commands_in(tree)
-    by_name = [(_by_path(path), path) for path in tree.code if not re.search(_NEVER, path)]
+    by_name = [(_by_path(path), path) for path in tree.shared_code if not re.search(_NEVER, path)]
     in_a_command = {path: 4 for _, path in by_name if posixpath.basename(path).removesuffix(".py") in commands}
     by_name.sort(key=lambda one: -one[0] - in_a_command.get(one[1], 0))
     ranked = [_weighed(tree, path, score, commands) for score, path in by_name[:_READ_AT_MOST]]
@@ -55,7 +55,7 @@ def guess_entries(tree: Tree) -> Entries:
 
 def scripts_in(tree: Tree) -> list[str]:
     """All that may be the project's own work, those nearest its root first."""
-    own = [path for path in tree.code if not re.search(rf"{_NEVER}|(^|/)({_SIDE_FOLDERS})/", path)]
+    own = [path for path in tree.shared_code if not re.search(rf"{_NEVER}|(^|/)({_SIDE_FOLDERS})/", path)]
     return sorted(own, key=lambda path: path.count("/"))
 
 
@@ -107,7 +107,7 @@ def _packages(tree: Tree) -> list[Candidate]:
         return []
     pattern = rf"(src/)?(?!(tests?|docs?|scripts|tools|{_SIDE_FOLDERS})/)\w+/__init__\.py"
     reason = "the project has no training script, so its package must import"
-    return [Candidate(0, path, reason) for path in tree.code if re.fullmatch(pattern, path)]
+    return [Candidate(0, path, reason) for path in tree.shared_code if re.fullmatch(pattern, path)]
 
 
 def _start_of(tree: Tree, path: str) -> bytes:

@@ -13,6 +13,7 @@ import stat
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ from envbuild.projects.repository import Repository, is_repository, read_reposit
 HEAVY = 20 << 20  # bytes, of a file or of a folder with no code
 MAX_WITHOUT_CODE = 5000  # entries in a folder and below it, after which it is taken to be data
 MAX_DEPTH = 40
-MARKS_ANOTHER_THING = ("pyvenv.cfg", "conda-meta", "envbuild.lock")
+MARKS_ANOTHER_THING = ("pyvenv.cfg", "conda-meta", "envbuild.lock", "envbuild.toml")
 COMPILED = (
     *(".c", ".cc", ".cpp", ".cxx", ".cu", ".h", ".hh", ".hpp", ".cuh", ".inl"),
     *(".pyx", ".pxd", ".pxi", ".rs", ".f", ".f90"),
@@ -34,7 +35,10 @@ _LARGEST_KEY = 32 << 10
 _PRIVATE_KEY = re.compile(rb'(^|"private_key": *")-----BEGIN [A-Z ]*PRIVATE KEY', re.MULTILINE)
 _NEVER_SOURCE = (".git", ".hg", ".svn", ".jj", "__pycache__")
 _NOT_SOURCE = git_rules(
-    [".venv", "site-packages", "node_modules", "*.egg-info", ".DS_Store", ".github", ".gitlab", "*.gitlab-ci.yml"]
+    [
+        *(".venv", "site-packages", "node_modules", "*.egg-info", ".github", ".gitlab", "*.gitlab-ci.yml"),
+        *(".DS_Store", ".ipynb_checkpoints", ".idea", ".vscode", ".*.sw[op]", "*~"),
+    ]
 )
 _SECRETS = git_rules(
     [
@@ -54,6 +58,7 @@ class SourceFiles:
 
     files: set[str] = field(default_factory=set)  # with the links that stay within the project
     executables: set[str] = field(default_factory=set)
+    ignored_modules: set[str] = field(default_factory=set)  # what git ignores and Python could import, less suffixes
     # What is left out although git would hold it.
     data: set[str] = field(default_factory=set)
     secrets: set[str] = field(default_factory=set)
@@ -78,6 +83,9 @@ class _Scope(NamedTuple):
 
     def ignores(self, name: str, is_folder: bool = False) -> bool:
         return self.ignored or is_matched(self.rules, self.prefix + name, is_folder)
+
+    def holds(self, name: str, is_folder: bool = False) -> bool:
+        return self.tracks(name) or not self.ignores(name, is_folder)
 
     def below(self, name: str) -> _Scope:
         prefix = f"{self.prefix}{name}/"
@@ -122,8 +130,7 @@ def source_files(
     """
     root = root.resolve()
     walk = _Walk(root, without and without.resolve())
-    top = next(filter(is_repository, (root, *root.parents)), None)
-    at_top = _Scope.at_top(read_repository(top) if top else Repository(root))
+    at_top = _top_scope(root)
     for part in parts:
         if walk.stays_within(root / part):
             prefix = "" if part == "." else f"{part}/"
@@ -142,6 +149,25 @@ def source_files(
         left_out.difference_update(source.files, include)
     source.executables &= source.files
     return source
+
+
+def not_ignored(root: Path, paths: Sequence[str]) -> list[str]:
+    """Those of a project's files that git holds or would hold."""
+    root = root.resolve()
+    scopes = {"": _scope_of(root, _top_scope(root))}
+
+    def scope_of(folder: str) -> _Scope:
+        if folder not in scopes:
+            parent, name = posixpath.split(folder)
+            scopes[folder] = scope_of(parent).below(name)
+        return scopes[folder]
+
+    return [path for path in paths if scope_of(posixpath.dirname(path)).holds(posixpath.basename(path))]
+
+
+def _top_scope(root: Path) -> _Scope:
+    top = next(filter(is_repository, (root, *root.parents)), None)
+    return _Scope.at_top(read_repository(top) if top else Repository(root))
 
 
 def _scope_of(folder: Path, scope: _Scope) -> _Scope:
@@ -205,7 +231,9 @@ class _Walk:
         for name, is_folder in entries:
             if name in _NEVER_SOURCE or is_matched(_NOT_SOURCE, name):
                 continue
-            if not scope.tracks(name) and scope.ignores(name, is_folder):
+            if not scope.holds(name, is_folder):
+                if _is_module(path / name, is_folder):
+                    self.source.ignored_modules.add(prefix + name.partition(".")[0])
                 continue
             if is_folder and self._is_environment(path / name):
                 continue
@@ -272,6 +300,18 @@ class _Walk:
             self.source.files.add(name)
             if _has_executable_bit(path):
                 self.source.executables.add(name)
+
+
+def _is_module(path: Path, is_folder: bool) -> bool:
+    if not path.name.partition(".")[0].isidentifier():
+        return False
+    if not is_folder:
+        return path.suffix in (".py", ".so")
+    try:
+        with os.scandir(path) as listing:
+            return any(entry.name.endswith(".py") for entry in islice(listing, MAX_WITHOUT_CODE))
+    except OSError:
+        return False
 
 
 def _are_data(folder: Path, alike: list[str]) -> bool:

@@ -3,10 +3,11 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.projects.source_files import HEAVY, MARKS_ANOTHER_THING, MAX_DEPTH, MAX_WITHOUT_CODE
+from envbuild.projects.source_files import HEAVY, MARKS_ANOTHER_THING, MAX_DEPTH, MAX_WITHOUT_CODE, not_ignored
 
 MAX_ENTRIES = 300_000
 _NOT_SOURCE = ("__pycache__", "node_modules", "site-packages")
@@ -30,6 +31,14 @@ class Tree:
     @property
     def code(self) -> list[str]:
         return [path for path in self.files if path.endswith(".py")]
+
+    @cached_property
+    def shared_code(self) -> list[str]:
+        """Without what git ignores, such as a run's copy of the scripts, which another clone would lack."""
+        try:
+            return not_ignored(self.root, self.code) or self.code
+        except OSError:
+            return self.code
 
     def ignoring_heavy(self) -> Callable[[str, list[str]], list[str]]:
         """For shutil.copytree."""

@@ -105,9 +105,12 @@ def _prepare(job: Job, engine: Engine, watch: Watch) -> Job:
         watch.progress("The engine is on another machine, so the project is not mounted and paths are that machine's.")
     if not job.published:
         image_id(engine, job)
-    elif _names_a_registry(job.image):  # if the pull fails, a copy that the engine has is used
+    elif _names_a_registry(job.image):
         watch.progress(f"Pulling {job.image}")
-        stream([*engine.command, "pull", "--quiet", job.image], lambda _: None, deadline=watch.deadline)
+        pull = stream([*engine.command, "pull", "--quiet", job.image], lambda _: None, deadline=watch.deadline)
+        if pull.status and engine.inspect_once(job.image):
+            why = pull.tail.rpartition("\n")[2]
+            watch.progress(f"The pull failed, so {engine.name}'s own copy runs, which may be older. {why}")
     job = container.placed(job, engine)
     if engine.is_local:
         person.make_mount_points(job.mounts)

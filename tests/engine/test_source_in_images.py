@@ -4,9 +4,12 @@ import json
 import os
 import platform
 import subprocess
+from pathlib import Path
 
 import pytest
+import yaml
 
+from envbuild.workflows.ci import write_pipeline
 from tests.support.index import Index, torch_wheel
 from tests.support.making import contents
 from tests.support.projects import commit, write
@@ -69,15 +72,30 @@ def listing(image):
     return {path.removeprefix("/workspace/").rpartition("site-packages/")[2] for path in paths}
 
 
-@pytest.mark.parametrize("builder", ["envbuild", "make"])
-def test_the_image_holds_the_source_and_no_ignored_file(project, builder):
+def by_pipeline(folder, scratch):
+    """GitLab's own lines choose the name and the context. GitHub's give the same context."""
+    job = yaml.safe_load(Path(write_pipeline("gitlab", folder / "gpu-env", False)).read_text())["envbuild-build-1"]
+    lines = [line for line in job["script"] if line.startswith(("IMAGE=", "CONTEXT="))]
+    options = "--network host --build-arg APT_MIRROR=base --secret id=index,env=PIP_INDEX_URL"
+    lines.append(f'docker build {options} --tag "$IMAGE" --file "$CONTEXT/$DOCKERFILE" "$CONTEXT"')
+    variables = {"PIP_INDEX_URL": "", **os.environ, **job["variables"], "TMPDIR": str(scratch), "DOCKER_BUILDKIT": "1"}
+    shell("sh", "-ec", "\n".join(lines), cwd=folder, env=variables)
+
+
+@pytest.mark.parametrize("builder", ["envbuild", "make", "pipeline"])
+def test_the_image_holds_the_source_and_no_ignored_file(project, builder, tmp_path):
+    subprocess.run(["docker", "rmi", "--no-prune", image_of(project)], capture_output=True)
     if builder == "envbuild":
         built = build(project)
         assert built["verdict"] == "ok", built["text"]
-    else:
+    elif builder == "make":
         done = by_makefile(project)
         assert done.returncode == 0, done.stderr[-3000:]
+    else:
+        by_pipeline(project, tmp_path)
     assert listing(image_of(project)) == {*SOURCE, "ours/__init__.py"}
+    search = ["grep", "-rlF", SECRET, "/workspace", "/opt", "/home", "/etc", "/tmp"]
+    assert subprocess.run(["docker", "run", "--rm", "--user=0", image_of(project), *search]).returncode == 1
 
 
 def test_podman_gets_only_the_listed_files_from_the_projects_own_folder(project, tmp_path):

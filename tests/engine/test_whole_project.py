@@ -78,3 +78,13 @@ def test_the_build_gets_new_source_and_no_ignored_file(project, builder):
         assert built["verdict"] == "ok", built["text"]
     else:
         shell("make", "-C", folder / "gpu-env", "build", "APT_MIRROR=base", "BUILD_FLAGS=--network host")
+
+
+def test_a_module_that_git_ignores_leaves_the_imports_unproven_and_a_job_has_it(project):
+    folder, _ = project
+    files = {".gitignore": "local.py\nwandb/\n", "src/mine/local.py": "", "wandb/debug.log": ""}
+    write(files | {"train.py": "from mine import local\n"}, folder)
+    assert build(folder)["causes"] == ["imports-unproven"]
+    assert run("run", "--gpus", "none", "--", "python", "train.py", cwd=folder).returncode == 0
+    write({"train.py": "import wandb\n"}, folder)
+    assert build(folder)["causes"] == ["import-failed"]

@@ -12,8 +12,8 @@ import yaml
 
 from envbuild.workflows.ci import write_pipeline
 from tests.support.index import wheel
-from tests.support.making import HEADLINE, contents, make_here
-from tests.support.projects import TRAINS, commit, write
+from tests.support.making import HEADLINE, contents, make_here, pins
+from tests.support.projects import TRAINS, commit, config, write
 from tests.support.running import needs_git, run, shell
 
 pytestmark = [needs_git, pytest.mark.usefixtures("small")]
@@ -108,6 +108,43 @@ def test_a_whole_projects_folder_is_the_same_whatever_else_a_clone_holds(tmp_pat
     make_here()
     assert contents() == before
     assert sent(tmp_path) == {*PROJECT, "notes.txt", "new.py"}
+
+
+def test_copied_source_is_the_same_beside_other_environments_and_an_editors_files():
+    write(PROJECT)
+    with_settings("source = true")
+    before = contents()
+    write(dict.fromkeys([".venv/a.py", "env/pyvenv.cfg", "next-env/envbuild.toml", "made/envbuild.lock", "made/a"], ""))
+    write(dict.fromkeys([".ipynb_checkpoints/train.py", ".train.py.swp", "train.py~", ".idea/workspace.xml"], ""))
+    assert make_here("--locked")["exit"] == 0
+    make_here()
+    assert contents() == before
+
+
+def test_a_script_that_git_ignores_is_no_entry():
+    write({"outputs/train.py": TRAINS.format("import numpy")})
+    commit("2026-10-01", {".gitignore": "outputs/\n", "src/mine/main.py": TRAINS.format("")})
+    make_here(*HEADLINE, "--project", ".")
+    assert config()["entry"] == ["../src/mine/main.py"]
+    assert "numpy" not in pins()
+
+
+def test_the_tag_covers_the_build_files_of_an_editable_package(index):
+    index.add("simple", wheel("editables", "0.5"))
+    script = "from setuptools import setup\nsetup(name='mine', entry_points={'console_scripts': ['first=mine:main']})"
+    tag = whole({"setup.py": script, "mine/__init__.py": ""})["image"]
+    write({"setup.py": script.replace("first", "second")})
+    assert make_here()["image"] != tag
+    write({"setup.cfg": "[build_ext]\ndebug = 1\n"})
+    assert make_here("--locked")["causes"] == ["drift"]
+
+
+def test_the_makefile_keeps_a_mirrors_login_out_of_the_images_history():
+    make_here(*HEADLINE)
+    command = ["make", "-C", "gpu-env", "build", "ENGINE=true", "APT_MIRROR=http://me:hunter2@mirror.invalid"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode
+    assert "hunter2" not in done.stdout + done.stderr
 
 
 def test_the_tag_of_a_whole_project_covers_what_is_compiled(index):
