@@ -40,6 +40,7 @@ def python_files(*folders):
 def test_pytest_collects_every_test_file():
     """By default it passes over folders with such names as `venv` and `build`."""
     command = [sys.executable, "-m", "pytest", "--collect-only", "-qq", "-m", "", "-p", "no:cacheprovider"]
+    command.append("--snapshot-warn-unused")  # no test runs, so none is used
     listing = subprocess.check_output(command, cwd=ROOT, text=True)
     collected = {ROOT / line.partition(":")[0] for line in listing.splitlines() if line.startswith("tests/")}
     assert {path for path in python_files("tests") if "\ndef test_" in path.read_text()} - collected == set()

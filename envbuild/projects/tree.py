@@ -1,7 +1,6 @@
 """The files of a project, found without walking its data."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -39,11 +38,6 @@ class Tree:
             return not_ignored(self.root, self.code) or self.code
         except OSError:
             return self.code
-
-    def ignoring_heavy(self) -> Callable[[str, list[str]], list[str]]:
-        """For shutil.copytree."""
-        heavy = {self.root / path for path in self.heavy}
-        return lambda folder, names: [name for name in names if name == ".git" or Path(folder, name) in heavy]
 
 
 def read_tree(root: Path, without: Path) -> Tree:

@@ -1,29 +1,27 @@
-"""Asking a package's build backend what it requires, as pip does. This runs its setup.py, on a copy of its folder."""
+"""Asking a package's build backend what it requires, as pip does. This runs its setup.py, confined."""
 
-import os
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from envbuild.core.errors import EnvbuildError, Unknown
 from envbuild.matrix.catalogue import Matrix
-from envbuild.projects.buildfiles import Declared, parse_toml
+from envbuild.projects.buildfiles import Declared
 from envbuild.projects.history import last_version
 from envbuild.projects.tree import read_tree
-from envbuild.resolve.uv import Uv
-from envbuild.world.files import from_folder, read_text
+from envbuild.resolve.hooks import ConfinedBuild
+from envbuild.resolve.uv import Uv, require_remote
+from envbuild.world.files import from_folder
 from envbuild.world.processes import Show
 from envbuild.world.settings import read_settings
 
 SECONDS = 300
-_LEGACY_BACKEND = "setuptools.build_meta:__legacy__"
 
 
 class BuildBackend:
@@ -43,39 +41,29 @@ class BuildBackend:
     def _ask(self, root: Path, package: Declared, scratch: Path) -> Declared | None:
         from importlib.metadata import PathDistribution
 
-        from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller
+        from pyproject_hooks import BackendUnavailable
 
         # Its setup.py would import the framework, which is not worth some gigabytes before anything is locked.
         if package.cuda:
             return None
-        tree, copy, python = (
-            read_tree(root, self._folder.resolve()),
-            scratch / "source",
-            str(scratch / "venv/bin/python"),
-        )
-        system = parse_toml(read_text(root / "pyproject.toml") or "", str(root)).get("build-system", {})
+        tree, python = read_tree(root, self._folder.resolve()), str(scratch / "venv/bin/python")
         uv, variables = Uv(read_settings()), dict.fromkeys(self._rules.version_variables, last_version(tree))
 
         def install(lines: Sequence[str]) -> None:
+            require_remote(lines)
             if lines:
                 uv.run(["pip", "install", "--python", python, "--", *lines], str(scratch))
 
-        def run(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
-            environment = {**os.environ, **variables, **(extra_environ or {})}
-            quiet = subprocess.DEVNULL
-            subprocess.run(cmd, cwd=cwd, env=environment, stdin=quiet, capture_output=True, check=True, timeout=SECONDS)
-
         try:
-            shutil.copytree(root, copy, symlinks=True, ignore=tree.ignoring_heavy())
+            build = ConfinedBuild(root, root, python, scratch, variables)
+        except OSError:
+            return None
+        try:
             uv.run(["venv", "--python", sys.executable, str(scratch / "venv")], str(scratch))
-            install(system.get("requires") or self._rules.legacy_build)
-            backend = system.get("build-backend", _LEGACY_BACKEND)
-            hooks = BuildBackendHookCaller(str(copy), backend, system.get("backend-path"), run, python)
+            install(build.build_system.get("requires") or self._rules.legacy_build)
+            hooks = build.hooks(SECONDS)
             install(hooks.get_requires_for_build_wheel())
-            (scratch / "metadata").mkdir()
-            about = PathDistribution(
-                scratch / "metadata" / hooks.prepare_metadata_for_build_wheel(str(scratch / "metadata"))
-            )
+            about = PathDistribution(build.output / hooks.prepare_metadata_for_build_wheel(str(build.output)))
         except Unknown:
             raise
         except (EnvbuildError, OSError, ValueError, subprocess.SubprocessError, BackendUnavailable):

@@ -14,7 +14,7 @@ import tomli
 import tomli_w
 from uv import find_uv_bin
 
-from envbuild.core.errors import EnvbuildError, Failed, Unknown
+from envbuild.core.errors import BadInput, EnvbuildError, Failed, Unknown
 from envbuild.core.secrets import redact
 from envbuild.core.versions import within
 from envbuild.folder.pins import Pin, Pins, parse_pins
@@ -212,6 +212,7 @@ class Uv:
         return done.stdout.decode(errors="replace")
 
     def _ask(self, question: ResolveInput, options: list[str], output: str) -> str:
+        require_remote((*question.requirements, *question.constraints, *question.overrides))
         glibc = question.glibc.replace(".", "_")
         options += ["--python-version", question.python, "--python-platform", f"{question.cpu}-manylinux_{glibc}"]
         options += ["--constraints", "constraints.in", "--overrides", "overrides.in", "--excludes", "excluded.in"]
@@ -273,6 +274,23 @@ def _to_install(package: dict[str, Any], accepted: set[str]) -> list[dict[str, A
 
 def _digest(file: dict[str, Any]) -> str:
     return f"sha256:{file.get('hashes', {}).get('sha256')}"
+
+
+def require_remote(requirements: Iterable[str]) -> None:
+    """uv would build a folder or an archive of this machine, and so run the project's code outside the confinement."""
+    for line in requirements:
+        link = re.match(r"\s*[\w.-]+\s*(?:\[.*?\])?\s*@\s*(\S+)", line)
+        address = link[1] if link else line.strip()
+        is_path = bool(link) or not re.match(r"[\w.-]*\w\s*($|[\[(<>=!~;])", address)
+        if (
+            address
+            and is_path
+            and not re.match(r"(git\+)?(https?|ssh)://|git\+(git|file)://|[^#?]*\.whl(#|$)", address)
+        ):
+            fix = (
+                "List a package of the project by its path, such as ./libs/name. A build tool must come from an index."
+            )
+            raise BadInput(f"{redact(line)} names a path on this machine, which a lock cannot hold.", fix)
 
 
 def _error(output: str) -> EnvbuildError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any, Mapping, NamedTuple
 
 from ..core.findings import FAIL, WARN, Finding
+from .confinement import Ended, NotConfined, Policy, run_confined, run_logged
 
 SECONDS = 600
 WORKSPACE = Path(os.environ.get("ENVBUILD_PROJECT", "/workspace"))  # which a virtual environment sets
@@ -20,7 +22,9 @@ _OFFLINE = {"HF_HUB_OFFLINE": "1", "WANDB_MODE": "offline", "MPLBACKEND": "agg"}
 _OF_THE_MACHINE = re.compile(
     r"libcuda\.so|libnvidia-ml|NVIDIA (driver|GPU)|[Nn]o CUDA|(CUDA|GPU)s? (is |are )?(not |un)available|active drivers"
     r"|accelerator|needs? a GPU|network is off|Connection(Refused)?Error|offline|DISPLAY|Read-only file system"
-    r"|^(SystemExit|FileNotFoundError|PermissionError|KeyError: '[A-Z_]+'|TimeoutExpired)"
+    r"|Network is unreachable|name resolution|environment variable|(?i:api[ _]key)|validation errors? for \w*Settings"
+    r"|No space left|Device or resource busy|Value too large for defined|Invalid cross-device link"
+    r"|^(SystemExit|FileNotFoundError|PermissionError|KeyError: '[A-Z_]+'|TimeoutExpired|NotConfined)"
 )
 
 
@@ -57,6 +61,11 @@ class Attempt(NamedTuple):
         return not self.module and bool(_OF_THE_MACHINE.search(self.error))
 
     def finding(self, remedy: str = "`envbuild make --mend` tries that by itself.") -> Finding:
+        if self.error.startswith("NotConfined"):
+            reason = self.error.partition(": ")[2]
+            message = f"The imports of {self.entry} were not tried, since this machine cannot confine them: {reason}."
+            fix = "`envbuild build` tries them in the image. Or run the script yourself."
+            return Finding("imports-unproven", WARN, message, fix)
         if self.needs_the_machine:
             message = f"The imports of {self.entry} could not all be tried here: {self.where} raised {self.error}"
             return Finding("imports-unproven", WARN, message, "Run the script where it has its GPU, network and data.")
@@ -78,27 +87,41 @@ class Attempt(NamedTuple):
         return Finding("import-failed", FAIL, message, f"{fix} {remedy}".strip())
 
 
-def try_entry(entry: Entry, root: Path, python: str = sys.executable, seconds: float = SECONDS) -> Attempt:
+def try_entry(
+    entry: Entry, root: Path, python: str = sys.executable, seconds: float = SECONDS, contained: bool = False
+) -> Attempt:
+    """The imports run in the confinement, or not at all. `contained` says that a container does its job already."""
     with tempfile.TemporaryDirectory(prefix="imports-") as scratch:
-        result, log = Path(scratch, "result.json"), Path(scratch, "log")
-        worker = Path(__file__).with_name("entry_worker.py")
+        result, worker = Path(scratch, "result.json"), Path(__file__).with_name("entry_worker.py")
         command = [python, str(worker), entry.path, entry.package, str(result), *(f or "." for f in entry.folders)]
-        environment = {**os.environ, **_OFFLINE, "HOME": scratch, "TMPDIR": scratch}
-        environment["PATH"] = os.pathsep.join([os.path.dirname(python), os.environ.get("PATH", "")])
-        with log.open("wb") as output:
-            try:
-                status = subprocess.call(
-                    command,
-                    cwd=root,
-                    env=environment,
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                    timeout=seconds,
-                )
-            except subprocess.TimeoutExpired:
-                return Attempt(entry.path, f"TimeoutExpired: nothing came back in {seconds:g} s", where=entry.path)
-        said = log.read_text(errors="replace")[-8000:]
-        if not result.exists() or not result.stat().st_size:
-            return Attempt(entry.path, f"a crash, with status {status}", log=said)
-        return Attempt(entry.path, log=said, **json.loads(result.read_text(encoding="utf-8")))
+        variables = {**_OFFLINE, "PATH": os.pathsep.join([os.path.dirname(python), os.environ.get("PATH", "")])}
+        try:
+            if contained:
+                variables = {**os.environ, **variables, "HOME": scratch, "TMPDIR": scratch}
+                ended = run_logged(command, root, variables, seconds)
+            else:
+                policy = Policy(root, python=python, readable=(worker,), writable=(Path(scratch),), variables=variables)
+                ended = run_confined([*_activation(python), *command], root, policy, seconds)
+        except subprocess.TimeoutExpired:
+            return Attempt(entry.path, f"TimeoutExpired: nothing came back in {seconds:g} s", where=entry.path)
+        except NotConfined as error:
+            return Attempt(entry.path, f"NotConfined: {error}")
+        return _attempt(entry, result, ended)
+
+
+def is_contained() -> bool:
+    """Whether this is an image, to which the project is mounted read-only."""
+    return "ENVBUILD_PROJECT" not in os.environ and bool(os.statvfs(WORKSPACE).f_flag & os.ST_RDONLY)
+
+
+def _activation(python: str) -> list[str]:
+    """The script that sets the variables of a virtual environment that `install` made."""
+    script = Path(python).parent.parent / "envbuild/run"
+    return [str(script)] if script.is_file() else []
+
+
+def _attempt(entry: Entry, result: Path, ended: Ended) -> Attempt:
+    if result.is_file() and not result.is_symlink():
+        with contextlib.suppress(ValueError, TypeError):
+            return Attempt(entry.path, log=ended.log, **json.loads(result.read_text(encoding="utf-8")))
+    return Attempt(entry.path, f"a crash, with status {ended.status}", log=ended.log)

@@ -30,8 +30,8 @@ def encode(config: Mapping[str, object]) -> str:
 def main(expected_file: Path | None = None) -> int:
     options = _parser().parse_args()
     expected, choices = _configuration(expected_file, options)
-    if options.json and (options.image_check or options.project_check):
-        findings = check_image(expected) if options.image_check else check_project(expected)
+    if options.json and options.image_check:
+        findings = check_image(expected)
         print(EVENT + json.dumps({"findings": findings}), flush=True)
         return EXIT_CODES[verdict(findings)]
     if options.image_check:

@@ -26,7 +26,7 @@ def check_project(expected: Expected) -> list[Finding]:
         fix = "`envbuild build --no-cache` shows why. If it is not meant to be installed, take it out of `editable`."
         findings.append(Finding("build-failed", WARN, message, fix))
     for entry in expected.entries:
-        attempt = try_entry(entry, WORKSPACE)
+        attempt = try_entry(entry, WORKSPACE, contained=True)
         if attempt.error:
             print(attempt.log[-2000:])
             findings.append(_finding(attempt))

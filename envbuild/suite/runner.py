@@ -13,7 +13,7 @@ from ..core.arch import Capability
 from ..core.findings import OK, UNKNOWN, WARN, Finding, ranked, verdict
 from .answer import Answer
 from .config import Choices, Expected
-from .entries import WORKSPACE, Entry, try_entry
+from .entries import WORKSPACE, Entry, is_contained, try_entry
 from .explain import Failure, compare_gpus, conclude, explain, may_be_damage
 from .installation import this_python
 from .process import Process, module_command
@@ -153,7 +153,7 @@ class Run:
         def run() -> Answer:
             if not (WORKSPACE / entry.path).exists():
                 return Answer(SKIP, f"the project is not mounted at {WORKSPACE}")
-            attempt = try_entry(entry, WORKSPACE, seconds=self.seconds * SLOW)
+            attempt = try_entry(entry, WORKSPACE, seconds=self.seconds * SLOW, contained=is_contained())
             if attempt.needs_the_machine:
                 return Answer(SKIP, attempt.error)
             if attempt.error:

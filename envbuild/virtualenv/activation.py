@@ -2,7 +2,6 @@
 
 import json
 import re
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -34,8 +33,8 @@ def write_activation(venv: Venv, recipe: Recipe, project: Path, compat: bool, te
     ours = venv.path / OURS
     variables = {name: _relocated(value, ours, project) for name, value in recipe.variables}
     given = {name: variables.pop(name, "").split(":") for name in (*_SEARCHED, "PYTHONPATH")}
-    link = [venv.python, "-IB", str(ours / "image/link.py"), str(ours / "cuda")]
-    libraries = [*given["LD_LIBRARY_PATH"], *subprocess.check_output(link, text=True).splitlines()]
+    linked = venv.run_script(ours / "image/link.py", ours / "cuda")
+    libraries = [*given["LD_LIBRARY_PATH"], *linked.splitlines()]
     programs = [*given["PATH"], str(venv.path / "bin")]
     if recipe.nvcc_stays and (ours / "nvcc/home").is_dir():
         variables["CUDA_HOME"] = str(ours / "nvcc/home")

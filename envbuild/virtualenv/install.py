@@ -1,9 +1,11 @@
 """A virtual environment, and the ways in which uv installs into it."""
 
 import os
+import re
 import shutil
+import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,11 +14,15 @@ from platformdirs.unix import Unix
 
 from envbuild.folder.lock import fingerprint
 from envbuild.resolve.uv import Uv
+from envbuild.world.files import read_text
 
 _PATIENT = {"UV_HTTP_TIMEOUT": "300", "UV_LOCK_TIMEOUT": "3600"}  # another run may be fetching the same large wheel
 _FROM_SOURCE = ("install", "--no-deps", "--no-build-isolation", "--reinstall")
 _OF_THE_MACHINE = ("PATH", "LIBRARY_PATH", "CUDA_HOME", "MAX_JOBS")  # these do not change what is built
-_ITS_OWN = ("bin", "lib", "lib64", "pyvenv.cfg")
+_WITHOUT_SITE = (
+    "import os, runpy, sys; sys.prefix = sys.exec_prefix = sys.argv[1]; del sys.argv[:2]; "
+    "sys.path.append(os.path.dirname(sys.argv[0])); runpy.run_path(sys.argv[0], run_name='__main__')"
+)
 
 
 class Venv:
@@ -25,8 +31,14 @@ class Venv:
         self.python = str(path / "bin/python")
 
     @property
+    def version(self) -> str:
+        """That of its Python, such as 3.12. Empty before it is made."""
+        found = re.search(r"(?m)^version(?:_info)? = (\d+\.\d+)", read_text(self.path / "pyvenv.cfg") or "")
+        return found[1] if found else ""
+
+    @property
     def site(self) -> Path:
-        return next(self.path.glob("lib/python*/site-packages"))
+        return self.path / f"lib/python{self.version}/site-packages"
 
     def installed(self) -> dict[str, str]:
         """Each package's version, from the name of its metadata folder."""
@@ -34,19 +46,30 @@ class Venv:
         return {canonicalize_name(name): version for name, _, version in stems}
 
     def create(self, interpreter: str) -> None:
-        """Any packages that it had go. Other files in its folder stay."""
-        for name in _ITS_OWN:
-            if (self.path / name).is_dir() and not (self.path / name).is_symlink():
-                shutil.rmtree(self.path / name)
-            (self.path / name).unlink(missing_ok=True)
+        """Only its links to Python and its activation scripts are replaced. Packages and other files stay."""
+        for link in self.path.glob("bin/python*"):
+            if re.fullmatch(r"python[\d.]*", link.name):
+                link.unlink()
         self._run(["venv", "--allow-existing", "--python", interpreter, str(self.path)])
+
+    def forget_half_installed(self, names: Collection[str]) -> None:
+        """Removes the metadata that an interrupted run left of these packages, which uv could not read."""
+        for folder in self.site.glob("*.dist-info"):
+            whole = all((folder / name).is_file() for name in ("METADATA", "RECORD"))
+            if not whole and canonicalize_name(folder.stem.partition("-")[0]) in names:
+                shutil.rmtree(folder)
 
     def sync_wheels(self, lock: str) -> None:
         """Whatever else is installed goes."""
         self._pip(["sync", "--require-hashes", "--only-binary", ":all:", "lock.txt"], lock)
 
-    def install_wheels(self, lock: str) -> None:
-        self._pip(["install", "--no-deps", "--require-hashes", "--only-binary", ":all:", "-r", "lock.txt"], lock)
+    def install_wheels(self, lock: str, again: Iterable[str]) -> None:
+        """uv compares only versions, so the packages whose files may differ are named in `again`."""
+        options = ["--no-deps", "--require-hashes", "--only-binary", ":all:"]
+        self._pip(["install", *options, *(f"--reinstall-package={name}" for name in again), "-r", "lock.txt"], lock)
+
+    def install_file(self, wheel: Path) -> None:
+        self._pip(["install", "--no-deps", "--reinstall", str(wheel)], "")
 
     def uninstall(self, names: Iterable[str]) -> None:
         self._pip(["uninstall", *names], "")
@@ -54,9 +77,6 @@ class Venv:
     def build_lock(self, lock: str, variables: Mapping[str, str]) -> None:
         hashes = ["--require-hashes"] if "--hash=" in lock else []  # a commit has none
         self._pip([*_FROM_SOURCE, *hashes, "-r", "lock.txt"], lock, variables)
-
-    def build_folder(self, folder: Path, editable: bool, variables: Mapping[str, str]) -> None:
-        self._pip([*_FROM_SOURCE, *(["--editable"] if editable else []), str(folder)], "", variables)
 
     @contextmanager
     def building(self, tools: str, against: str, variables: Mapping[str, str] = {}) -> Iterator[dict[str, str]]:
@@ -75,6 +95,11 @@ class Venv:
             yield {**variables, **ours}
         finally:
             shutil.rmtree(folder, ignore_errors=True)
+
+    def run_script(self, script: Path, *arguments: object) -> str:
+        """Gives its output. Python starts without `site`, which would run .pth files and so the project's code."""
+        command = [self.python, "-IBS", "-c", _WITHOUT_SITE, str(self.path), str(script), *map(str, arguments)]
+        return subprocess.check_output(command, text=True)
 
     def _pip(self, arguments: Sequence[str], lock: str, variables: Mapping[str, str] = {}) -> None:
         self._run(["pip", *arguments, "--python", self.python], lock, variables)

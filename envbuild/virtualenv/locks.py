@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from envbuild.core.errors import BadInput
 from envbuild.folder.lock import Lock, fingerprint
-from envbuild.folder.pins import parse_pins
+from envbuild.folder.pins import Pin, parse_pins
 from envbuild.world.files import read_text
 
 
@@ -29,8 +29,13 @@ class Locks(NamedTuple):
     @property
     def built_against(self) -> str:
         """Changes whenever a package that was built from source has to be built again."""
-        pins = [pin.requirement for text in (self.stack, self.build_tools) for pin in parse_pins(text).values()]
+        pins = [identity(pin) for text in (self.stack, self.build_tools) for pin in parse_pins(text).values()]
         return fingerprint(repr((pins, self.conda)))[7:23]
+
+
+def identity(pin: Pin) -> tuple[str, ...]:
+    """Two files can have one version, so the hashes count too."""
+    return pin.requirement, *sorted(pin.hashes)
 
 
 def sort_locks(files: Mapping[str, str]) -> Locks:

@@ -1,4 +1,4 @@
-"""Trying a project's imports before any image is built: in a virtual environment, on a copy of the project."""
+"""Trying a project's imports before any image is built: in a virtual environment, and confined."""
 
 import platform
 import shutil
@@ -13,10 +13,12 @@ from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.project import Local
 from envbuild.projects.tree import Tree
 from envbuild.resolve.uv import NoSolution, Uv
+from envbuild.suite.confinement import why_unavailable
 from envbuild.suite.entries import Attempt, try_entry
 from envbuild.virtualenv.install import Venv
 from envbuild.virtualenv.interpreter import find_python
 from envbuild.virtualenv.locks import Locks, sort_locks
+from envbuild.virtualenv.own_packages import install_own
 from envbuild.world.processes import Show
 
 
@@ -38,8 +40,7 @@ class Outcome(NamedTuple):
 class Rehearsal:
     def __init__(self, scratch: Path, tree: Tree, uv: Uv, matrix: Matrix, progress: Show) -> None:
         self._uv, self._matrix, self._progress = uv, matrix, progress
-        self._venv, self._copy, self._python = Venv(scratch / "venv", uv), scratch / "project", ""
-        shutil.copytree(tree.root, self._copy, symlinks=True, ignore=tree.ignoring_heavy())
+        self._venv, self._project, self._python = Venv(scratch / "venv", uv), tree.root, ""
 
     def run(self, environment: Environment, files: Mapping[str, str]) -> Outcome:
         plan, workspace, locks = environment.plan, environment.workspace, sort_locks(files)
@@ -51,6 +52,7 @@ class Rehearsal:
             )
         self._progress(f"Installing the lock for Python {plan.python}")
         if plan.python != self._python:
+            shutil.rmtree(self._venv.path, ignore_errors=True)
             self._venv.create(find_python(plan.python, self._uv, self._progress))
             self._python = plan.python
         # A package that compiles its kernels only when they are used installs at once. Any other takes nvcc and hours.
@@ -65,6 +67,8 @@ class Rehearsal:
                 raise Unknown("build-unfinished", message, "Check the disk and the indexes, and try again.") from None
             return Outcome([], error.unbuildable[0] if error.unbuildable else "a package", error.explanation)
         left_out = () if quick else tuple(sorted(environment.sources.compiled))
+        if why_unavailable():  # no entry will run, so its packages need not be built
+            return Outcome(self._try(environment), left_out=left_out)
         packages = (*environment.sources.locals, *workspace.editable)
         self._install([local for local in packages if not local.native], environment, locks)
         attempts = self._try(environment)
@@ -81,12 +85,13 @@ class Rehearsal:
 
     def _install(self, packages: list[Local], environment: Environment, locks: Locks) -> None:
         assert environment.workspace
+        include = environment.plan.wanted.request.include
         variables = dict(environment.workspace.variables)
         for local in packages:
             self._progress(f"Installing {local.name}")
             try:
                 with self._venv.building(locks.editable_tools or locks.build_tools, "editable", variables) as building:
-                    self._venv.build_folder(self._copy / local.path, True, building)
+                    install_own(self._venv, self._project, local.path, True, building, include)
             except NoSolution:  # as in the image, its code is still on the path
                 self._progress(f"{local.name} did not install")
 
@@ -96,7 +101,7 @@ class Rehearsal:
         for entry in environment.workspace.entries:
             self._progress(f"Trying the imports of {entry.path}")
             entry = entry._replace(folders=(*entry.folders, *environment.import_roots))
-            attempts.append(attempt := try_entry(entry, self._copy, self._venv.python))
+            attempts.append(attempt := try_entry(entry, self._project, self._venv.python))
             if attempt.error and not attempt.needs_the_machine:
                 break
         return attempts

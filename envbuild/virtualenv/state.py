@@ -19,16 +19,25 @@ class State(NamedTuple):
     python: str = ""
     done: dict[str, str] = {}  # noqa: RUF012  (for each finished step, a hash of what it was given)
     packages: list[str] = []  # noqa: RUF012  (that envbuild installed; any other is the person's own)
-    busy: bool = False  # uv was moving files, so any package may be half there
     finished: bool = False
 
 
 def read_state(venv: Path) -> State | None:
     text = read_text(venv / _STATE)
     try:
-        return None if text is None else State(**json.loads(text))
-    except (ValueError, TypeError):
+        if text is None:
+            return None
+        return State(**{key: value for key, value in json.loads(text).items() if key in State._fields})
+    except (ValueError, AttributeError):
         return State()
+
+
+def own_path(given: Path) -> Path:
+    """The path under which the virtual environment was installed, if `given` is only another way to it."""
+    state = read_state(given)
+    if state and state.path and os.path.realpath(state.path) == os.path.realpath(given):
+        return Path(state.path)
+    return Path(os.path.abspath(given))
 
 
 def write_state(venv: Path, state: State) -> None:

@@ -3,13 +3,10 @@
 import os
 import re
 import shutil
-import subprocess
-import tempfile
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from envbuild.core.errors import EnvbuildError, Failed
+from envbuild.core.errors import Failed
 from envbuild.core.findings import WARN, Finding
 from envbuild.core.locked_plan import LockedPlan
 from envbuild.core.versions import major
@@ -20,19 +17,23 @@ from envbuild.projects.tree import read_tree
 from envbuild.resolve.uv import NoSolution, Uv
 from envbuild.virtualenv.install import Venv
 from envbuild.virtualenv.interpreter import find_python
-from envbuild.virtualenv.locks import Locks
+from envbuild.virtualenv.locks import Locks, identity
+from envbuild.virtualenv.own_packages import install_own
+from envbuild.virtualenv.relocation import relocate_scripts
 from envbuild.virtualenv.state import OURS, State, read_state, write_state
 from envbuild.world.processes import Show, quietly
 
 # What an editable package's build reads. Its Python code is live, and needs no build.
 _BUILT_FROM = re.compile(r"(^|/)(setup\.(py|cfg)|pyproject\.toml|CMakeLists\.txt)$|\.(c|cc|cpp|cuh?|h|hpp|pyx|pxd|rs)$")
 _BUILD_OUTPUT = re.compile(r"(^|/)(build|[^/]+\.egg-info)/")
+_TOOLKITS = ("cuda", "compat", "nvcc")
 
 
 class Installation:
     def __init__(self, path: Path, plan: LockedPlan, locks: Locks, recipe: Recipe, uv: Uv, progress: Show) -> None:
         self.venv = Venv(path, uv)
         self.findings: list[Finding] = []
+        self.notes: list[str] = []
         self._plan, self._locks, self._recipe, self._uv, self._progress = plan, locks, recipe, uv, progress
         self._ours = path / OURS
         self._state = read_state(path) or State()
@@ -40,30 +41,39 @@ class Installation:
         self._against = f"{plan.python} {locks.built_against}"
 
     def begin(self) -> None:
-        """Make the virtual environment, unless a sound one is there."""
+        """Make the virtual environment, or mend one that was moved or has lost its Python. Its packages stay."""
         state, path = self._state, str(self.venv.path)
         self._save(finished=False)
-        if (
-            not state.busy
-            and (state.path, state.python) == (path, self._plan.python)
-            and os.path.exists(self.venv.python)
-        ):
-            self._before = self.venv.installed()
+        self._before = self.venv.installed()
+        if (state.path, self.venv.version) == (path, self._plan.python) and os.path.exists(self.venv.python):
             return
-        if state.busy:
-            self._progress("The last run was cut short while files were moved, so the packages are installed anew.")
         interpreter = find_python(self._plan.python, self._uv, self._progress)
-        toolkits = {
-            step: given for step, given in state.done.items() if step in self._locks.conda and state.path == path
-        }
-        self._save(busy=True, done=toolkits, packages=[])
+        if self.venv.version not in ("", self._plan.python):
+            self._leave_python()
         self.venv.create(interpreter)
-        self._save(path=path, python=self._plan.python, busy=False)
+        if state.path != path:
+            relocate_scripts(self.venv.path, state.path)
+            for step in (*_TOOLKITS, "cuda-home"):  # they hold links by the full path
+                self._mark(step, None)
+        self._save(path=path, python=self._plan.python)
+
+    def _leave_python(self) -> None:
+        """The lock's packages for the earlier Python go. Those that the person added cannot be fetched for them."""
+        added, site = self.added_by_hand(), self.venv.site
+        self._save(done={step: given for step, given in self._state.done.items() if step in _TOOLKITS})
+        ours = sorted(set(self.venv.installed()).difference(added))
+        if ours and os.path.exists(self.venv.python):
+            self.venv.forget_half_installed(ours)
+            self.venv.uninstall(ours)
+        if added:
+            self.notes.append(
+                f"Python is now {self._plan.python}, so install {', '.join(added)} again. Their files stay in {site}."
+            )
 
     def toolkits(self) -> None:
         for leftover in self._ours.glob("fetching-*"):
             shutil.rmtree(leftover)
-        for name in ("cuda", "compat", "nvcc"):
+        for name in _TOOLKITS:
             links = self._locks.conda.get(name, [])
             if self._state.done.get(name) == fingerprint(repr(links)):
                 continue
@@ -78,14 +88,25 @@ class Installation:
     def wheels(self) -> None:
         """Packages that the lock has dropped go. Those that the person added stay."""
         wanted = self._locks.names | {package.name for package in self._recipe.packages}
+        self.venv.forget_half_installed(wanted.union(self._state.packages))
         installed = self.venv.installed()
+        pins = parse_pins(self._locks.wheels)
+        sound = {}  # the steps of the wheels that are the locked files, and whole
+        for name, pin in pins.items():
+            present = name in installed and (pin.url or installed[name] == pin.version)
+            if present and self._is_done(f"wheel {name}", identity(pin)):
+                sound[f"wheel {name}"] = self._state.done[f"wheel {name}"]
+        others = {step: given for step, given in self._state.done.items() if not step.startswith("wheel ")}
+        self._save(done=others | sound)  # so that the next run installs the rest again, if this one is cut short
+
         if dropped := sorted(set(self._state.packages).intersection(installed) - wanted):
-            self._moving_files(lambda: self.venv.uninstall(dropped))
+            self.venv.uninstall(dropped)
         self._save(packages=sorted(wanted))
-        pins = parse_pins(self._locks.wheels).values()
-        if count := sum(installed.get(pin.name) != pin.version for pin in pins if not pin.url):
-            self._progress(f"Installing {count} of {len(pins)} wheels")
-        self._moving_files(lambda: self.venv.install_wheels(self._locks.wheels))
+        changed = [name for name in pins if f"wheel {name}" not in sound]
+        if changed:
+            self._progress(f"Installing {len(changed)} of {len(pins)} wheels")
+        self.venv.install_wheels(self._locks.wheels, again=[name for name in changed if name in installed])
+        self._save(done=others | {f"wheel {name}": fingerprint(repr(identity(pin))) for name, pin in pins.items()})
 
     def sources(self, jobs: int) -> None:
         if "nvcc" in self._locks.conda:
@@ -96,7 +117,7 @@ class Installation:
             for number, text in enumerate(texts):
                 self._build_lock(f"{'compiled' if cuda else 'source'}-{number}", text, cuda, jobs)
 
-    def own_packages(self, project: Path, jobs: int) -> None:
+    def own_packages(self, project: Path, include: Sequence[str], jobs: int) -> None:
         for package in self._recipe.packages:
             folder = project / package.path
             step = f"package {package.name}"
@@ -108,7 +129,7 @@ class Installation:
                 continue
             self._progress(f"Installing {package.name}")
             try:
-                self._build_folder(package, folder, jobs)
+                self._build_package(package, project, include, jobs)
             except NoSolution as error:
                 if not package.editable:
                     raise
@@ -129,7 +150,7 @@ class Installation:
 
     def _build_lock(self, step: str, lock: str, cuda: bool, jobs: int) -> None:
         pins, installed = parse_pins(lock).values(), self.venv.installed()
-        given = (self._against, [pin.requirement for pin in pins], self._recipe.cuda_variables if cuda else ())
+        given = (self._against, [identity(pin) for pin in pins], self._recipe.cuda_variables if cuda else ())
         present = all(pin.name in installed and installed[pin.name].startswith(pin.version) for pin in pins)
         if present and self._is_done(step, given):
             return
@@ -140,18 +161,14 @@ class Installation:
             self.venv.build_lock(lock, building)
         self._mark(step, given)
 
-    def _build_folder(self, package: OwnPackage, folder: Path, jobs: int) -> None:
+    def _build_package(self, package: OwnPackage, project: Path, include: Sequence[str], jobs: int) -> None:
         variables = self._cuda_variables(jobs) if package.cuda else {}
+        tools = self._locks.build_tools
         if package.editable:
             variables |= dict(self._recipe.editable_variables)
-            with self.venv.building(self._locks.editable_tools, self._against, variables) as building:
-                self.venv.build_folder(folder, True, building)
-            return
-        with tempfile.TemporaryDirectory(prefix="envbuild-") as scratch:  # so that the build leaves nothing behind
-            copy = Path(scratch, package.name)
-            shutil.copytree(folder, copy, symlinks=True, ignore=read_tree(folder, self.venv.path).ignoring_heavy())
-            with self.venv.building(self._locks.build_tools, self._against, variables) as building:
-                self.venv.build_folder(copy, False, building)
+            tools = self._locks.editable_tools
+        with self.venv.building(tools, self._against, variables) as building:
+            install_own(self.venv, project, package.path, package.editable, building, include)
 
     def _stamp(self, package: OwnPackage, folder: Path) -> object:
         """Changes whenever the package has to be installed again."""
@@ -170,7 +187,7 @@ class Installation:
         for link in home.glob("targets/*/*/*"):
             if link.is_symlink() and not link.exists():
                 link.unlink()
-        subprocess.check_call([self.venv.python, "-B", self._ours / "image/nvcc.py", home, *capabilities])
+        self.venv.run_script(self._ours / "image/nvcc.py", home, *capabilities)
         self._mark("cuda-home", (self._against, capabilities))
 
     def _cuda_variables(self, jobs: int) -> dict[str, str]:
@@ -194,16 +211,6 @@ class Installation:
         return Finding(
             "build-toolchain", WARN, message, f"Put one there, as with `module load cuda/{self._plan.cuda}`."
         )
-
-    def _moving_files(self, act: Callable[[], None]) -> None:
-        self._save(busy=True)
-        try:
-            act()
-        except EnvbuildError as error:
-            with suppress(EnvbuildError):  # uv fetches everything before it touches the environment
-                self._save(busy=bool(re.search("Failed to (un)?install", str(error))))
-            raise
-        self._save(busy=False)
 
     def _is_done(self, step: str, given: object) -> bool:
         return self._state.done.get(step) == fingerprint(repr(given))

@@ -10,7 +10,7 @@ from envbuild.core.findings import WARN, Finding
 from envbuild.folder.lock import LOCK, Lock
 from envbuild.runners.job import Job
 from envbuild.runners.location import Location
-from envbuild.virtualenv.state import State, launcher, read_state, require_installed
+from envbuild.virtualenv.state import State, launcher, own_path, read_state, require_installed
 
 
 class ChosenVenv(NamedTuple):
@@ -53,7 +53,7 @@ def choose_venv(given: Path | None, locations: list[Location], image: str) -> Ch
         ):
             message = f"--venv runs with no container, so it cannot go with {'--image' if image else location.text}."
             raise BadInput(message, "Use it on this machine, or with --on slurm where the nodes share its folder.")
-    path = Path(os.path.abspath(given))
+    path = own_path(given)
     return ChosenVenv(path, require_installed(path))
 
 

@@ -21,7 +21,7 @@ from envbuild.resolve.uv import NoSolution, Uv
 from envbuild.virtualenv import host
 from envbuild.virtualenv.activation import copy_scripts, write_activation
 from envbuild.virtualenv.locks import Locks, read_files, sort_locks
-from envbuild.virtualenv.state import require_usable
+from envbuild.virtualenv.state import own_path, require_usable
 from envbuild.virtualenv.steps import Installation
 from envbuild.workflows.jobs import settings_for
 from envbuild.world.files import from_folder, read_text, writing
@@ -66,7 +66,7 @@ class Installed(NamedTuple):
 
 
 def install(folder: Path, venv: Path, matrix: Matrix, options: InstallOptions) -> Installed:
-    lock, venv = require_lock(folder), Path(os.path.abspath(venv))
+    lock, venv = require_lock(folder), own_path(venv)
     if lock.environments:
         raise BadInput(f"{folder} holds several environments.", f"Name one: {', '.join(lock.environments)}.")
     require_usable(venv)
@@ -103,16 +103,16 @@ def install(folder: Path, venv: Path, matrix: Matrix, options: InstallOptions) -
             steps.wheels()
             steps.toolkits()
             steps.sources(jobs)
-            steps.own_packages(project, jobs)
+            steps.own_packages(project, lock.request.include, jobs)
         except NoSolution as error:
             raise _explained(error, lacking) from None
         libraries = write_activation(steps.venv, recipe, project, "compat" in locks.conda, templates)
         moved = steps.finish(folder.resolve(), lock.image)
         findings += steps.findings + _lacks(lacking)
         if options.check:
-            findings += _final_checks(venv, lock, libraries, matrix, options)
+            findings += _final_checks(venv, project, lock, libraries, matrix, options)
 
-    notes = []
+    notes = list(steps.notes)
     if not cards:
         notes.append(f"No GPU was found here. The machine that trains needs driver {lock.plan.min_driver} or later.")
     if lacking is None:
@@ -174,12 +174,12 @@ def _explained(error: NoSolution, lacking: list[str] | None) -> EnvbuildError:
 
 
 def _final_checks(
-    venv: Path, lock: Lock, libraries: list[str], matrix: Matrix, options: InstallOptions
+    venv: Path, project: Path, lock: Lock, libraries: list[str], matrix: Matrix, options: InstallOptions
 ) -> list[Finding]:
     from envbuild.virtualenv.checks import check_venv
     from envbuild.workflows.audit import audit_venv
 
-    findings = check_venv(venv, bool(lock.request.project), options.progress)
+    findings = check_venv(venv, project if lock.request.project else None, options.progress)
     if options.audit and verdict(findings) != FAIL:
         options.progress("Auditing its GPU code")
         findings += audit_venv(venv, lock, libraries, matrix).findings

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.confinement import needs_confinement
 from tests.support.index import wheel
 from tests.support.making import pins
 from tests.support.projects import TRAINS, commit, config, make, said
 from tests.support.running import needs_git
 
-pytestmark = [needs_git, pytest.mark.usefixtures("dated")]
+pytestmark = [needs_git, needs_confinement, pytest.mark.usefixtures("dated")]
 
 
 def module(name, version, text, requires=()):

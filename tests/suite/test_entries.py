@@ -3,7 +3,10 @@ from pathlib import Path
 import pytest
 
 from envbuild.suite.entries import Entry, try_entry
+from tests.support.confinement import needs_confinement
 from tests.support.projects import write
+
+pytestmark = needs_confinement
 
 
 def attempt(files, path="train.py", package="", folders=("",)):
@@ -13,11 +16,12 @@ def attempt(files, path="train.py", package="", folders=("",)):
 
 def test_only_the_imports_and_what_sets_the_path_are_run():
     script = (
-        "import os, sys\nHERE = os.path.dirname(__file__)\nopen('before', 'w')\nsys.path.append(HERE + '/lib')\n"
-        "import helper\ntry:\n    import absent\nexcept ImportError:\n    pass\nopen('after', 'w')\n"
+        "import os, sys\nHERE = os.path.dirname(__file__)\nos.abort()\nsys.path.append(HERE + '/lib')\n"
+        "import helper\ntry:\n    import absent\nexcept ImportError:\n    pass\nos.abort()\n"
     )
-    assert not attempt({"train.py": script, "lib/helper.py": "open('imported', 'w')"}).error
-    assert [Path(name).exists() for name in ("before", "imported", "after")] == [False, True, False]
+    found = attempt({"train.py": script, "lib/helper.py": "print('imported', flush=True)"})
+    assert not found.error
+    assert found.log == "imported\n"
 
 
 def test_a_module_of_a_package_runs_within_it():

@@ -14,18 +14,20 @@ import time
 from pathlib import Path
 
 import pytest
+from uv import find_uv_bin
 
 from envbuild import api
 from envbuild.core.errors import Failed
 from envbuild.virtualenv import host
 from envbuild.virtualenv.toolkits import unpack_toolkit
 from envbuild.world.settings import Settings
+from tests.support.confinement import needs_confinement
 from tests.support.index import Index, sdist, torch_wheel, wheel
 from tests.support.projects import write
 from tests.support.running import PINNED_BASE, result, run, shell
 from tests.support.training import ECHO, ODD, envbuild
 
-pytestmark = pytest.mark.index
+pytestmark = [pytest.mark.index, needs_confinement]
 PYTHON = "{}.{}".format(*sys.version_info)
 ODD_VALUE = 'it\'s $HOME `id` "x"'
 STAMPED = """
@@ -168,6 +170,9 @@ def test_a_source_package_is_built_again_when_torch_moves_and_only_then(server):
 
 def test_a_run_that_was_killed_is_not_used_and_the_next_finishes_it(server, index):
     index.add("simple", wheel("nvidia-answer-cu12", "1.0"), wheel("slow", "1.0"))
+    make(server, "left")
+    install("--no-check")
+    add_by_hand("venv")
     make(server, f"--extra-index-url {index.url}/simple\nslow")
     index.requests.clear()
     index.fault = lambda path: "stall" if "slow" in path else None
@@ -182,6 +187,79 @@ def test_a_run_that_was_killed_is_not_used_and_the_next_finishes_it(server, inde
     assert "not fully installed" in run("run", "--venv", "venv", "--", "true").stderr
     assert install("--no-check")["exit"] == 0
     shell("venv/bin/python", "-c", "import slow; assert slow.VERSION")
+    shell("venv/bin/mine")
+
+
+def add_by_hand(venv):
+    name, data = wheel(
+        "mine",
+        "1.0",
+        files={
+            "mine.py": "import sys\ndef main():\n    print(sys.prefix)\n",
+            "mine-1.0.dist-info/entry_points.txt": "[console_scripts]\nmine = mine:main\n",
+        },
+    )
+    Path(name).write_bytes(data)
+    shell(find_uv_bin(), "pip", "install", "--no-index", "--no-cache", "--python", venv, name)
+
+
+def test_an_install_through_a_link_to_the_venv_changes_nothing(server):
+    make(server, "left")
+    install("--no-check")
+    add_by_hand("venv")
+    Path("link").symlink_to("venv")
+    assert install("--no-check", venv="link")["moved"] == []
+    assert run("run", "--venv", "link", "--", "mine").stdout == f"{Path.cwd()}/venv\n"
+
+
+def test_a_venv_that_was_moved_keeps_its_packages_and_their_commands_work(server):
+    make(server, "left")
+    install("--no-check")
+    add_by_hand("venv")
+    Path("venv").rename("new place")
+    assert install("--no-check", venv="new place")["moved"] == []
+    assert run("run", "--venv", "new place", "--", "mine").stdout == f"{Path.cwd()}/new place\n"
+    activated = shell("bash", "-c", '. "new place/bin/activate"; echo "$VIRTUAL_ENV"')
+    assert activated == f"{Path.cwd()}/new place\n"
+
+
+def test_a_venv_that_lost_its_python_keeps_its_packages(server):
+    make(server, "left")
+    install("--no-check")
+    add_by_hand("venv")
+    Path("venv/bin/python").unlink()
+    Path("venv/bin/python").symlink_to("/absent/python")
+    assert install("--no-check")["exit"] == 0
+    assert shell("venv/bin/mine") == f"{Path.cwd()}/venv\n"
+
+
+def test_what_was_added_under_an_earlier_python_stays_and_is_named(server):
+    make(server, "left")
+    install("--no-check")
+    add_by_hand("venv")
+    Path(f"venv/lib/python{PYTHON}").rename("venv/lib/python3.6")  # as if that had been the planned one
+    for path in map(Path, ("venv/pyvenv.cfg", "venv/envbuild-install.json")):
+        path.write_text(path.read_text().replace(f"= {PYTHON}", "= 3.6").replace(f'"{PYTHON}"', '"3.6"'))
+    again = install("--no-check")
+    assert Path("venv/lib/python3.6/site-packages/mine.py").exists()
+    assert "install mine again" in again["notes"][0]
+    shell("venv/bin/python", "-c", "import left")
+
+
+@pytest.mark.parametrize("kind", ["wheel", "sdist"])
+def test_a_pin_that_keeps_its_version_and_changes_its_hash_is_installed_again(server, index, kind):
+    def publish(folder):
+        files = {"twin.py": f"print({folder!r})"}
+        setup = "import setuptools\nsetuptools.setup(name='twin', version='1.0', py_modules=['twin'])"
+        source = {**files, "setup.py": setup, "PKG-INFO": "Metadata-Version: 2.2\nName: twin\nVersion: 1.0\n"}
+        index.add(folder, wheel("twin", "1.0", files=files) if kind == "wheel" else sdist("twin", "1.0", source))
+        shutil.rmtree("gpu-env", ignore_errors=True)
+        make(server, f"--extra-index-url {index.url}/{folder}\ntwin")
+
+    for folder in ("public", "private"):
+        publish(folder)
+        assert install("--no-check")["exit"] == 0
+        assert shell("venv/bin/python", "-c", "import twin") == f"{folder}\n"
 
 
 def test_a_wheel_that_is_not_the_locked_one_is_refused_as_that(server, index):
