@@ -59,6 +59,7 @@ def make(
     with_files: str | Sequence[str] = (),
     requirements: _Path | Sequence[_Path] = (),
     locked: bool = False,
+    dry_run: bool = False,
     upgrade: bool | Sequence[str] = False,
     force: bool = False,
     **options: Any,
@@ -68,6 +69,8 @@ def make(
         raise BadInput(
             "`locked` writes nothing, so it cannot go with `upgrade`, `mend` or `measure`.", "Drop one of them."
         )
+    if dry_run and (locked or measure):
+        raise BadInput("`dry_run` only shows a plan, so it cannot go with `locked` or `measure`.", "Drop one of them.")
     options["requirements"] = requirements
     for key in ("requirements", "checks", "entry", "editable"):
         paths = options.get(key) or ()
@@ -78,7 +81,14 @@ def make(
     request = with_paths_from(folder, request_from(_given(gpu=gpu, framework=framework, **options), "make()"))
     try:
         chosen = MakeOptions(
-            upgrade is True, names, force, locked, mend=mend, with_files=_several(with_files), measure=measure
+            upgrade is True,
+            names,
+            force,
+            locked,
+            mend=mend,
+            with_files=_several(with_files),
+            measure=measure,
+            dry_run=dry_run,
         )
         made = make_folder(request, folder, load_matrix(), chosen)
     except EnvbuildError as error:

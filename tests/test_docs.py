@@ -76,6 +76,9 @@ def test_a_documented_command(line, project):
     elif name == "make":
         make(*HEADLINE) if "--out" in arguments else None
         assert make(*arguments, "--base-image", PINNED_BASE)["exit"] == 0
+    elif name == "why":
+        make(*HEADLINE)
+        assert result(name, *arguments)["release"] == "2.3.0"
     elif name == "smoke":
         assert result(name, *arguments, env={"CUDA_VISIBLE_DEVICES": "-1"})["causes"] == ["no-gpu-access"]
     else:

@@ -17,9 +17,9 @@ from tests.support.running import PINNED_BASE, ROOT, needs_git, result, run, she
 
 # Imports point down this list, and never within a row.
 LAYERS = [
-    {"__main__"}, {"cli", "api"}, {"workflows"}, {"image", "virtualenv"}, {"resolve", "runners"}, {"render", "audit"},
-    {"folder", "machine"}, {"projects", "diagnose", "measure"}, {"stack"}, {"matrix", "binaries", "world", "suite"},
-    {"core"},
+    {"__main__"}, {"cli", "api"}, {"workflows"}, {"settle"}, {"image", "virtualenv"}, {"resolve", "runners"},
+    {"render", "audit"}, {"folder", "machine"}, {"projects", "diagnose", "measure"}, {"stack"},
+    {"matrix", "binaries", "world", "suite"}, {"core"},
 ]  # fmt: skip
 
 

@@ -45,7 +45,8 @@ from envbuild.workflows.make_environment import MakeOptions
     type=click.Path(path_type=Path),
     help=f"The environment folder. By default, {DEFAULT_FOLDER} in the project.",
 )
-@click.option("--locked", is_flag=True, help="Write nothing, and fail if the folder is out of date. Needs no network.")
+@click.option("--locked", is_flag=True, help="Write nothing, and fail if `make` would change the environment.")
+@click.option("--dry-run", is_flag=True, help="Show what would move, and write nothing.")
 @click.option(
     "--upgrade",
     is_flag=False,
@@ -77,7 +78,10 @@ def command(
       envbuild make --gpu t4 -r environment.yml --as-of 2022-12-31
     """
     ci, build, smoke, engine = (given.pop(key) for key in ("ci", "build", "smoke", "engine"))
-    with_files, measure = given.pop("with_files"), given.pop("measure")
+    with_files, measure, dry_run = given.pop("with_files"), given.pop("measure"), given.pop("dry_run")
+    if dry_run and (locked or ci or build or smoke or measure):
+        message = "--dry-run only shows a plan, so it cannot go with --locked, --ci, --build, --smoke or --measure."
+        raise BadInput(message, "Drop one of them.")
     if locked and (upgrade or ci or mend or with_files or measure):
         message = "--locked writes nothing, so it cannot go with --upgrade, --ci, --with, --mend or --measure."
         raise BadInput(message, "Drop one of them.")
@@ -88,7 +92,7 @@ def command(
         request,
         out,
         load_matrix(),
-        MakeOptions("" in upgrade, names, force, locked, progress, mend, with_files, measure),
+        MakeOptions("" in upgrade, names, force, locked, progress, mend, with_files, measure, dry_run),
     )
     findings, text, fields = made.findings, made_text(made), made.fields()
     if ci and verdict(findings) in (OK, WARN):
@@ -97,6 +101,8 @@ def command(
         fields["pipeline"] = write_pipeline(ci, out, force)
         text += f"\nPipeline   {fields['pipeline']}"
     done = "the folder is up to date." if locked else f"next, run `envbuild build {shlex.quote(str(out))}`."
+    if dry_run:
+        done = "nothing was written."
     if (build or smoke) and verdict(findings) in (OK, WARN):
         say(text + "\n", err=json)
         (findings, text), done = _go_on(findings, out, engine, smoke, fields), "done."

@@ -44,6 +44,7 @@ SUBJECTS = {
         "lock-ignored": "The project's own lock lies beside the file that was given, and was not used",
         "project-idle": "A project that has long been idle was resolved as of today",
         "missing-tool": "The project asks for a conda package, or one of its own, that the image will not have",
+        "date-unknown": "The project has no history that says when its code was written",
         "pin-moved": "One of the project's pins was changed so that it can run",
         "command-failed": "The command that was given to `run` did not exit with 0",
         "program-bug": "The fault is in the program or its data, and not in the environment",

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from envbuild.core.decisions import Decision
+
 
 class PlannedGpu(NamedTuple):
     name: str
@@ -11,14 +13,6 @@ class PlannedGpu(NamedTuple):
 
 class Held(NamedTuple):
     requirement: str
-    reason: str
-
-
-class Inference(NamedTuple):
-    """A value that envbuild put under a key of envbuild.toml, and why."""
-
-    key: str
-    value: str
     reason: str
 
 
@@ -41,7 +35,7 @@ class LockedPlan(NamedTuple):
     limits: tuple[Held, ...] = ()
     notes: tuple[str, ...] = ()
     passed_over: tuple[str, ...] = ()
-    inferred: tuple[Inference, ...] = ()
+    inferred: tuple[Decision, ...] = ()
 
     @classmethod
     def from_table(cls, table: Mapping[str, Any]) -> "LockedPlan":
@@ -59,5 +53,5 @@ class LockedPlan(NamedTuple):
         values["limits"] = [limit._asdict() for limit in self.limits]
         values["notes"] = list(self.notes)
         values["passed_over"] = list(self.passed_over)
-        values["inferred"] = [one._asdict() for one in self.inferred]
+        values["inferred"] = [decision.as_json() for decision in self.inferred]
         return values

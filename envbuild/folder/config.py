@@ -2,17 +2,19 @@
 
 import datetime
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import tomli
 import tomli_w
 
+from envbuild.core.decisions import Decision, Source
 from envbuild.core.errors import BadInput, syntax_fix
-from envbuild.core.locked_plan import Inference
-from envbuild.core.secrets import has_login, has_token, looks_secret, redact
+from envbuild.core.secrets import has_login, has_token, looks_secret
+from envbuild.folder.migrate import migrate_decisions
 from envbuild.folder.run_settings import RunSettings, read_run_settings, run_table
-from envbuild.stack.request import KEYS, Request
+from envbuild.stack.decided import persons_part, saved_part, still_held
+from envbuild.stack.request import CONFIG, KEYS, Request
 
 _HEADER = "# What this environment is for. Edit it, then run `make lock` or `envbuild make --out` this folder.\n"
 _MEMBER_HEADER = "# Written by envbuild from ../envbuild.toml. Edit that file, not this one.\n"
@@ -23,7 +25,6 @@ class Config(NamedTuple):
     request: Request
     matrix: dict[str, tuple[str, ...]] = {}  # noqa: RUF012  (several environments, as GPUs by frameworks)
     member: bool = False  # it is one of those, and follows the folder above
-    reasons: dict[str, str] = {}  # noqa: RUF012  (for each "key = value" that envbuild inferred)
     run: RunSettings = RunSettings()  # how jobs are started, which changes neither the lock nor the image
     with_files: tuple[str, ...] = ()
 
@@ -34,49 +35,22 @@ class Config(NamedTuple):
         """That of one environment of the [matrix]."""
         return Config(request, member=True, run=self.run.from_below(), with_files=self.with_files)
 
-    def inferences(self) -> tuple[Inference, ...]:
-        """Those that the request still holds."""
-        found = []
-        for line, reason in self.reasons.items():
-            key, _, value = line.partition(" = ")
-            held = getattr(self.request, key) if key in KEYS else ()
-            if value == held or (isinstance(held, tuple) and value in held):
-                found.append(Inference(key, value, reason))
-        return tuple(found)
-
-    def inferring(self, inferences: Iterable[Inference]) -> "Config":
-        """A value that the person wrote is not replaced."""
-        config = self
-        for key, value, reason in inferences:
-            held = getattr(config.request, key)
-            rivals = [held] if isinstance(held, str) else [one for one in held if _same_place(key, one, value)]
-            if any(one and f"{key} = {one}" not in config.reasons for one in rivals) and key != "project":
-                continue
-            new: Any = value if isinstance(held, str) else (*(one for one in held if one not in rivals), value)
-            reasons = config.reasons | {f"{key} = {value}": redact(reason)}
-            config = config._replace(request=config.request._replace(**{key: new}), reasons=reasons)
-        return config._with_only(config.inferences())
-
-    def forgetting(self, keys: Collection[str]) -> "Config":
-        """Without what was inferred under these keys."""
-        request = self.request
-        for key, value, _ in self.inferences():
-            if key in keys:
-                held = getattr(request, key)
-                left: Any = "" if isinstance(held, str) else tuple(one for one in held if one != value)
-                request = request._replace(**{key: left})
-        config = self._replace(request=request)
-        return config._with_only(config.inferences())
-
-    def _with_only(self, inferences: Iterable[Inference]) -> "Config":
-        return self._replace(reasons={f"{key} = {value}": reason for key, value, reason in inferences})
+    def saving(self, request: Request) -> "Config":
+        """With the part of a settled request that the file keeps, as it would be read back."""
+        saved = saved_part(request)
+        return self._replace(request=saved._replace(decisions=_decisions_from(_reasons(saved), saved)))
 
 
-def _same_place(key: str, one: str, other: str) -> bool:
-    """A package has one override. Other lists only grow."""
-    if key == "overrides":
-        return re.split(r"[^\w.-]", one)[0] == re.split(r"[^\w.-]", other)[0]
-    return one == other
+def _reasons(request: Request) -> dict[str, str]:
+    return {f"{decision.key} = {decision.value}": decision.reason for decision in request.decisions}
+
+
+def _decisions_from(reasons: dict[str, str], request: Request) -> tuple[Decision, ...]:
+    decisions = []
+    for line, reason in reasons.items():
+        key, _, value = line.partition(" = ")
+        decisions.append(Decision(key, value, reason, Source.HISTORY if key == "as_of" else Source.MEND))
+    return still_held(request, migrate_decisions(decisions))
 
 
 def parse_config(text: str, where: str) -> Config:
@@ -98,7 +72,16 @@ def parse_config(text: str, where: str) -> Config:
         raise BadInput(f"{where}: [reasons] takes lines of text.", "Correct that table, or remove it.")
     run = read_run_settings(table.pop("run", {}), f"{where}: [run]")
     with_files = _with_files(table.pop("with", []), f"{where}: `with`")
-    return Config(request_from(table, where), lists, text.startswith(_MEMBER_HEADER), reasons, run, with_files)
+    request = request_from(table, where)
+    request = request._replace(decisions=_decisions_from(reasons, request))
+    return Config(request, lists, text.startswith(_MEMBER_HEADER), run, with_files)
+
+
+def parse_config_unless_damaged(text: str | None) -> Config | None:
+    try:
+        return None if text is None else parse_config(text, CONFIG)
+    except BadInput:
+        return None
 
 
 def _with_files(value: Any, where: str) -> tuple[str, ...]:
@@ -121,7 +104,7 @@ def request_from(table: dict[str, Any], where: str) -> Request:
 
 def request_table(request: Request) -> dict[str, Any]:
     table = request._asdict() | {"env": dict(request.env), "framework": " ; ".join(request.framework)}
-    return {key: value for key, value in table.items() if value}
+    return {key: value for key, value in table.items() if value and key in KEYS}
 
 
 def format_config(config: Config) -> str:
@@ -130,16 +113,21 @@ def format_config(config: Config) -> str:
         "with": config.with_files,
         "matrix": config.matrix,
         "run": run_table(config.run),
-        "reasons": config.reasons,
+        "reasons": _reasons(config.request),
     }
     return header + tomli_w.dumps(request_table(config.request) | {key: rows for key, rows in tables.items() if rows})
 
 
+def has_only_settings(text: str) -> bool:
+    """Whether a valid file is laid out as envbuild writes one, so that writing it anew loses nothing."""
+    return text in (header + tomli_w.dumps(tomli.loads(text)) for header in (_HEADER, _MEMBER_HEADER))
+
+
 def edited_in_place(text: str, before: Config, after: Config) -> str | None:
-    """A person's own file with envbuild's inferences brought up to date. None if more than those differ."""
+    """A person's own file with envbuild's decisions brought up to date. None if more than those differ."""
     import tomlkit
 
-    if before.forgetting(KEYS) != after.forgetting(KEYS)._replace(request=_as_written(before, after)):
+    if before._replace(request=persons_part(before.request)) != after._replace(request=persons_part(after.request)):
         return None
     document, old, new = tomlkit.parse(text), request_table(before.request), request_table(after.request)
     spelled = {key.replace("-", "_").lower(): key for key in document}
@@ -148,13 +136,11 @@ def edited_in_place(text: str, before: Config, after: Config) -> str | None:
             document[spelled.get(key, key)] = list(new[key]) if isinstance(new[key], tuple) else new[key]
         elif key in old and key not in new:
             del document[spelled[key]]
-    document[spelled.get("reasons", "reasons")] = after.reasons
+    if after.request.decisions:
+        document[spelled.get("reasons", "reasons")] = _reasons(after.request)
+    else:
+        document.pop(spelled.get("reasons", "reasons"), None)
     return tomlkit.dumps(document)
-
-
-def _as_written(before: Config, after: Config) -> Request:
-    """`project` gets a reason once it has been read, although the person wrote it."""
-    return after.forgetting(KEYS).request._replace(project=before.forgetting(KEYS).request.project)
 
 
 def _value(key: str, value: Any, where: str) -> Any:

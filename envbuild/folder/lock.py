@@ -9,9 +9,12 @@ import tomli
 import tomli_w
 
 from envbuild import __version__
+from envbuild.core.decisions import Decision, Source
 from envbuild.core.errors import BadInput
 from envbuild.core.locked_plan import LockedPlan
+from envbuild.folder.basis import Basis
 from envbuild.folder.config import request_from, request_table
+from envbuild.folder.demands import Demands
 from envbuild.folder.recipe import Recipe
 from envbuild.stack.request import Request
 
@@ -33,6 +36,8 @@ class Lock(NamedTuple):
     system_packages: tuple[str, ...] = ()
     environments: tuple[str, ...] = ()  # the subfolders, if envbuild.toml names several
     recipe: Recipe | None = None  # the first release wrote none
+    basis: Basis | None = None
+    demands: Demands = Demands()
 
 
 def fingerprint(text: str) -> str:
@@ -50,6 +55,9 @@ def format_lock(lock: Lock) -> str:
         "base": lock.base_image and {"image": lock.base_image, "digest": lock.base_digest},
         "system": lock.system_date and {"date": lock.system_date, "packages": lock.system_packages},
         "install": lock.recipe and lock.recipe.as_table(),
+        "decision": [decision.as_json() for decision in lock.request.decisions],
+        "demands": lock.demands.as_table(),
+        "basis": lock.basis and lock.basis._asdict(),
         "inputs": lock.inputs,
         "files": lock.files,
     }
@@ -59,7 +67,7 @@ def format_lock(lock: Lock) -> str:
 
 
 def _plan_table(plan: LockedPlan) -> dict[str, Any]:
-    """The releases that were passed over change with the matrix, and envbuild.toml has what was inferred."""
+    """The releases that were passed over change with the matrix, and the decisions have a table of their own."""
     left_out = ("passed_over", "inferred")
     return {key: value for key, value in plan.as_json().items() if value is not None and key not in left_out}
 
@@ -81,8 +89,9 @@ def parse_lock(text: str, where: str) -> Lock:
 
 def _lock_from(table: dict[str, Any], where: str) -> Lock:
     image, base, system = (table.get(key, {}) for key in ("image", "base", "system"))
+    decisions = tuple(map(_decision_from, table.get("decision", ())))
     return Lock(
-        request_from(table.get("request", {}), where),
+        request_from(table.get("request", {}), where)._replace(decisions=decisions),
         dict(table["files"]),
         dict(table.get("inputs", {})),
         LockedPlan() if table.get("environments") else LockedPlan.from_table(table["plan"]),
@@ -94,7 +103,13 @@ def _lock_from(table: dict[str, Any], where: str) -> Lock:
         tuple(system.get("packages", ())),
         tuple(table.get("environments", ())),
         Recipe.from_table(table["install"]) if "install" in table else None,
+        Basis(**table["basis"]) if "basis" in table else None,
+        Demands.from_table(table.get("demands", {})),
     )
+
+
+def _decision_from(row: dict[str, Any]) -> Decision:
+    return Decision(str(row["key"]), str(row["value"]), str(row["reason"]), Source(row["source"]))
 
 
 def _is_sound(lock: Lock) -> bool:

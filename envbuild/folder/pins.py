@@ -14,9 +14,10 @@ class Pin(NamedTuple):
     hashes: tuple[str, ...] = ()
     via: tuple[str, ...] = ()
     source: str = ""  # its index, if not the default; for a link, the link as it was asked for
-    # Known only in the run that resolves it. The lock does not hold these addresses.
+    # Known only in the run that resolves it. requirements.lock does not hold these.
     wheel: str = ""  # one that the image can install
     sdist: str = ""  # its source archive, if it has no such wheel
+    ranges: tuple[str, ...] = ()  # those of its requirements that name releases
 
     @property
     def requirement(self) -> str:

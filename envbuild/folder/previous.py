@@ -7,17 +7,17 @@ from packaging.utils import canonicalize_name
 
 from envbuild.core.errors import BadInput
 from envbuild.core.locked_plan import LockedPlan
-from envbuild.folder.config import Config
 from envbuild.folder.lock import Lock, fingerprint
 from envbuild.folder.pins import Pins, parse_pins
 from envbuild.folder.store import read_lock_unless_damaged
+from envbuild.stack.decided import persons_part
 from envbuild.stack.request import Request
 from envbuild.world.files import read_text
 
 # A change to any of these is a new question, so the stack is chosen afresh.
 _STACK_KEYS = (
     *("gpu", "framework", "driver", "cuda", "cudnn", "python", "platform"),
-    *("pypi_only", "forward_compat", "date", "base_python", "cpu", "overrides"),
+    *("pypi_only", "forward_compat", "base_python", "cpu", "overrides"),
 )
 
 
@@ -30,6 +30,7 @@ class PreviousLock(NamedTuple):
     editable_tools: Pins = {}  # noqa: RUF012
     installer: str = ""  # a newer uv would rebuild every layer, so it stays like any other pin
     beneath: Pins = {}  # noqa: RUF012  (what the framework required when extensions were compiled against it)
+    upgraded: tuple[str, ...] = ()  # the packages that are to get their newest release, even if other pins must move
 
 
 def read_previous(folder: Path, force: bool = False) -> PreviousLock:
@@ -62,25 +63,19 @@ def _installer(folder: Path, lock: Lock) -> str:
     return text if fingerprint(text) == lock.files.get("locks/installer.lock") else ""
 
 
-def still_inferred(config: Config, previous: PreviousLock) -> Config:
-    """Less what was inferred for another GPU, framework or date than the request now has."""
-    keys = ("gpu", "driver", "cuda", "platform", "pypi_only", "forward_compat", "as_of", "framework")
-    if previous.lock and config.request.framework != previous.lock.request.framework:
-        config = config.forgetting(["cpu"])
-    if previous.lock and any(getattr(config.request, key) != getattr(previous.lock.request, key) for key in keys):
-        return config.forgetting(("overrides", "python", "undated"))
-    return config
-
-
 def what_stays(previous: PreviousLock, request: Request, upgraded: tuple[str, ...]) -> PreviousLock:
-    """Less the packages named in `upgraded`, and whatever the changes to the request have outdated."""
+    """Less the packages named in `upgraded`, and whatever the person's changes to the request have outdated."""
     if not previous.lock:
         return previous
-    before, names = previous.lock.request, set(map(canonicalize_name, upgraded))
+    before, framework = previous.lock.request, previous.lock.plan.framework
+    names: tuple[str, ...] = tuple(map(canonicalize_name, upgraded))
+    asked, asked_before = persons_part(request), persons_part(before)
+    previous = previous._replace(upgraded=names)
+    has_new_date = not request.date_is_inferred or request.project != before.project
+    if has_new_date and request.date != before.date:
+        return previous._replace(pins={}, stack=None)
     pins = {name: pin for name, pin in previous.pins.items() if name not in names}
-    if request.date != before.date:
-        pins = {}
-    same_question = all(getattr(request, key) == getattr(before, key) for key in _STACK_KEYS)
-    if not same_question or previous.lock.plan.framework in names:
+    same_question = all(getattr(asked, key) == getattr(asked_before, key) for key in _STACK_KEYS)
+    if not same_question or framework in names:
         return previous._replace(pins=pins, stack=None)
     return previous._replace(pins=pins)

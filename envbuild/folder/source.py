@@ -43,13 +43,3 @@ def require_recorded(changes: Changes, folder: Path) -> list[Finding]:
     if changes.edited:
         raise Failed("drift", refusal(changes.edited), fix)
     return [Finding("drift", WARN, lacking(changes.added), fix)] if changes.added else []
-
-
-def unrecorded_source(folder: Path, lock: Lock) -> list[Finding]:
-    """For a lock from before the source was recorded."""
-    packages = lock.recipe.packages if lock.recipe else ()
-    keeps_code = lock.request.source or any(not package.editable for package in packages)
-    if MANIFEST in lock.files or not keeps_code:
-        return []
-    message = "The lock does not record the source that the image keeps, so an image of this tag may hold other code."
-    return [Finding("drift", WARN, message, f"Run `envbuild make --out {shlex.quote(str(folder))}` once.")]

@@ -16,7 +16,10 @@ from pathlib import Path
 
 from envbuild.core.errors import BadInput
 from envbuild.folder import moving
+from envbuild.folder.config import parse_config_unless_damaged
 from envbuild.folder.lock import LOCK, Lock, parse_lock
+from envbuild.folder.migrate import migrate_lock
+from envbuild.stack.request import CONFIG
 from envbuild.world.files import read_text, writing
 
 STAGING = ".envbuild-staging"
@@ -34,7 +37,12 @@ def finish_pending(folder: Path) -> None:
 def read_lock(folder: Path) -> Lock | None:
     finish_pending(folder)
     text = read_text(folder / LOCK)
-    return None if text is None else parse_lock(text, str(folder / LOCK))
+    if text is None:
+        return None
+    lock = parse_lock(text, str(folder / LOCK))
+    if not lock.basis and (config := parse_config_unless_damaged(read_text(folder / CONFIG))):
+        return migrate_lock(lock, config.request)
+    return lock
 
 
 def read_lock_unless_damaged(folder: Path, force: bool) -> Lock | None:

@@ -7,11 +7,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.core.errors import BadInput
-from envbuild.folder.config import Config, edited_in_place, format_config, parse_config
+from envbuild.folder.config import (
+    Config,
+    edited_in_place,
+    format_config,
+    has_only_settings,
+    parse_config,
+    parse_config_unless_damaged,
+)
 from envbuild.folder.lock import LOCK, README, Lock, fingerprint, format_lock
 from envbuild.folder.store import create, finish_pending, held, read_lock_unless_damaged, replace_files
-from envbuild.stack.request import CONFIG, EXAMPLE, KEYS, OPTIONS, Request
-from envbuild.world.files import read_text, relative_to_folder
+from envbuild.stack.decided import changed_keys
+from envbuild.stack.request import CONFIG
+from envbuild.world.files import read_text
 
 
 class Contents(NamedTuple):
@@ -30,38 +38,6 @@ def read_config(folder: Path) -> Config | None:
     finish_pending(folder)
     text = read_text(folder / CONFIG)
     return None if text is None else parse_config(text, str(folder / CONFIG))
-
-
-def config_for(given: Request, folder: Path, force: bool, whole: bool = False) -> Config:
-    """Options that name both a GPU and what to install are a new request. Fewer change the folder's own.
-
-    A request that names nothing to install, or `whole`, means the project in the current folder.
-    """
-    try:
-        config = read_config(folder)
-    except BadInput:
-        if not (force and given.gpu):
-            raise
-        config = None
-    if config is None:
-        if given == Request():
-            raise BadInput(f"{folder} has no {CONFIG}, and no options were given.", EXAMPLE)
-        config = Config(given)
-    elif given.project or (given.gpu and (given.framework or given.requirements)):
-        config = config.forgetting(KEYS)
-        replaced = OPTIONS if given.gpu else ()
-        changes = {key: getattr(given, key) for key in KEYS if key in replaced or getattr(given, key)}
-        config = Config(config.request._replace(**changes), run=config.run, with_files=config.with_files)
-    else:
-        changes = {key: getattr(given, key) for key in KEYS if getattr(given, key)}
-        config = config._replace(request=config.request._replace(**changes))
-    request = config.request
-    names_nothing = not (request.framework or request.requirements or request.packages or config.matrix)
-    if not request.project and (names_nothing or request.entry or whole):
-        here = Path(".") if given != Request() else folder.resolve().parent  # `make lock` runs within the folder
-        root = folder.resolve().parent if Path.cwd() == folder.resolve() else here
-        config = config._replace(request=request._replace(project=relative_to_folder(folder, root)))
-    return config
 
 
 def write_folder(folder: Path, contents: Mapping[str, Contents], force: bool) -> None:
@@ -100,14 +76,13 @@ def _one_change(folder: Path, contents: Contents | None, force: bool) -> _Change
         files = {name: text for name, text in files.items() if name != README}
     lost = [n for n in (*files, *stale) if _would_be_lost(read_text(folder / n), files.get(n), recorded.get(n))]
     written = read_text(folder / CONFIG)
-    found = _config_or_none(written)
+    found = parse_config_unless_damaged(written)
     # Options may change a file that has nothing but its settings. A member's is ours alone.
-    replaceable = (
-        found and written == format_config(found) and not (found.member and before and found.request != before.request)
-    )
+    is_edited_member = found and found.member and before and changed_keys(found.request, before.request)
+    replaceable = found and has_only_settings(written or "") and not is_edited_member
     edited = None
     if written is not None and not replaceable and not (contents and found == contents.config):
-        if contents and found and contents.config.reasons:
+        if contents and found:
             edited = edited_in_place(written, found, contents.config)
         if edited is None:
             lost.append(CONFIG)
@@ -120,10 +95,3 @@ def _one_change(folder: Path, contents: Contents | None, force: bool) -> _Change
 
 def _would_be_lost(present: str | None, new: str | None, recorded: str | None) -> bool:
     return present is not None and present != new and fingerprint(present) != recorded
-
-
-def _config_or_none(text: str | None) -> Config | None:
-    try:
-        return None if text is None else parse_config(text, CONFIG)
-    except BadInput:
-        return None

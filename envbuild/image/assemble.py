@@ -66,7 +66,7 @@ def assemble(parts: Parts, folder: Path, kept: PreviousLock, bases: Bases, resol
         import_roots=tuple(dict.fromkeys(import_roots)),
         context=context,
         project_root=request.root,
-        workspace=overview and _workspace(overview, live, matrix),
+        workspace=overview and _workspace(overview, live, kept, matrix),
     )
 
 
@@ -75,11 +75,18 @@ def _from_the_root(local: Local, places: Places) -> Local:
     return local._replace(path=path, import_root=import_root)
 
 
-def _workspace(overview: Overview, editable: tuple[Local, ...], matrix: Matrix) -> Workspace:
+def _workspace(overview: Overview, editable: tuple[Local, ...], kept: PreviousLock, matrix: Matrix) -> Workspace:
     code = overview.code
     entries = tuple(Entry(path, code.package_of(path), tuple(code.path_of(path))) for path in overview.entries)
-    variables = dict.fromkeys(matrix.packages.rules.version_variables, last_version(overview.tree)) if editable else {}
-    return Workspace(entries, editable, tuple(variables.items()))
+    if not editable:
+        return Workspace(entries, editable, ())
+    # The version stays like a pin, since another clone may lack the tag that it came from.
+    names = matrix.packages.rules.version_variables
+    before = dict(kept.lock.recipe.editable_variables) if kept.lock and kept.lock.recipe else {}
+    number = before.get(names[0], "")
+    if not re.fullmatch(r"[\d.]+", number):
+        number = last_version(overview.tree)
+    return Workspace(entries, editable, tuple((name, number) for name in names))
 
 
 def _conda_links(plan: Plan, sources: Sources) -> dict[str, list[str]]:

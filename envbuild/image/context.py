@@ -14,15 +14,8 @@ from envbuild.core.secrets import has_login
 from envbuild.folder.environment import Context
 from envbuild.folder.lock import Lock
 from envbuild.folder.source import read_manifest, reading_source, require_recorded
-from envbuild.projects.build_context import (
-    Manifest,
-    build_file_digests,
-    copy_context,
-    digests,
-    is_within,
-    list_source,
-    named,
-)
+from envbuild.projects.build_context import Manifest, copy_context, digests, is_within, list_source, named
+from envbuild.projects.build_settings import build_settings
 from envbuild.projects.project import Local
 from envbuild.projects.source_files import SourceFiles
 from envbuild.render.context import read_by_the_build
@@ -60,10 +53,8 @@ def context_for(request: Request, places: Places, texts: Mapping[str, str], pack
     manifest = _manifest(request, places, texts)._replace(
         built=tuple(local.path for local in packages if not local.editable),
         compiled=tuple(local.path for local in packages if local.editable and (local.native or local.cuda)),
+        build_settings={local.path: build_settings(places.root / local.path) for local in packages if local.editable},
     )
-    with reading_source():
-        editable = [local.path for local in packages if local.editable]
-        manifest = manifest._replace(build_files=build_file_digests(places.root, editable))
     top = Path(os.path.relpath(os.path.commonpath(places), places.folder)).as_posix()
     if not (manifest.copied or manifest.built or manifest.compiled):
         return Context(top, manifest)

@@ -29,6 +29,7 @@ from envbuild.matrix.records.faults import AuditRules, Symptom
 from envbuild.matrix.records.frameworks import Sweep
 from envbuild.matrix.records.packages import Base, Python
 from envbuild.matrix.records.remedies import GpuPackage, LibraryWheel, RemedyRules
+from envbuild.matrix.records.rules import Rule
 from envbuild.matrix.records.running import JobVariable, Launcher, RunningRules
 from envbuild.matrix.records.validated import Validation
 from envbuild.matrix.schema import PATTERN, record, value_of
@@ -142,6 +143,13 @@ class Matrix:
     @cached_property
     def packages(self) -> Packages:
         return Packages(self._layers)
+
+    @property
+    def rules(self) -> list[Rule]:
+        return self._layers.rules
+
+    def rules_for(self, name: str, release: str, when: str = "") -> list[Rule]:
+        return [rule for rule in self.rules if rule.when == when and rule.is_about(name, release)]
 
     @cached_property
     def extensions(self) -> Extensions:

@@ -14,11 +14,11 @@ from envbuild.matrix.records.frameworks import (
     Distribution,
     Guest,
     ImageNeed,
-    Limit,
     Relative,
     Traits,
     Unusable,
 )
+from envbuild.matrix.records.rules import STACK
 from envbuild.matrix.schema import platform, record, text, value_of, words
 
 
@@ -28,7 +28,7 @@ class Framework:
         self._layers = layers
         file = f"frameworks/{name}"
         self.traits = layers.one(Traits, "framework", file)
-        self.limits = layers.rows(Limit, "limit", file)
+        self.limits = [rule for rule in layers.rules if rule.when == STACK and rule.name == name]
         self.image_needs = layers.rows(ImageNeed, "image", file)
         self.catches = layers.rows(Catch, "catch", file)
         self.unlisted = layers.rows(Unlisted, "unlisted", file)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from envbuild.matrix.overlays import Layers
-from envbuild.matrix.records.projects import Assumed, Elsewhere, Hint, Implied, ImportRules, Provider, Standard
+from envbuild.matrix.records.projects import Elsewhere, Hint, Implied, ImportRules, Provider, Standard
 
 
 def with_parents(module: str) -> Iterator[str]:
@@ -19,7 +19,6 @@ class Imports:
     def __init__(self, layers: Layers) -> None:
         self._layers = layers
         self.rules = layers.one(ImportRules, "imports", "imports")
-        self.assumed = layers.rows(Assumed, "assumed", "imports")
         self.hints = layers.rows(Hint, "hint", "imports")
         self._standard = {name: row for row in layers.rows(Standard, "standard", "imports") for name in row.modules}
         self._implied = layers.rows(Implied, "implied", "imports")
@@ -39,6 +38,10 @@ class Imports:
             for module in row.modules:
                 providers.setdefault(module, []).append(row.distribution)
         return providers
+
+    def well_known(self, spellings: Iterable[str]) -> list[str]:
+        """The packages that hold an import, by the first of its spellings that has any."""
+        return next(filter(None, map(self.providers, spellings)), [])
 
     def providers(self, module: str) -> list[str]:
         """The well-known packages that hold a module, with the one to add first."""

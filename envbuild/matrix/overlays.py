@@ -1,6 +1,7 @@
 """Matrix folders laid over one another: the shipped one, the user's refreshed one, then a team's."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -8,6 +9,7 @@ import tomli  # compiled, so several times as fast as tomllib; `check` spends mo
 
 from envbuild.core.errors import BadInput
 from envbuild.core.text import decode
+from envbuild.matrix.records.rules import Rule
 from envbuild.matrix.schema import record
 
 R = TypeVar("R")
@@ -21,10 +23,11 @@ TABLES = {
     "running": ("running", "variable", "launcher"),
     "bases": ("python", "base"),
     "packages": ("packages", "system", "mend", "conda", "addon", "compiled"),
-    "projects": ("source", "limit", "variants", "image", "apt", "library", "python_fault"),
-    "imports": ("imports", "standard", "assumed", "hint", "implied", "elsewhere", "provider"),
+    "projects": ("source", "variants", "image", "apt", "library", "python_fault"),
+    "imports": ("imports", "standard", "hint", "implied", "elsewhere", "provider"),
+    "rules": ("rule",),
     "audit": ("audit",),
-    "extensions": ("extensions", "limit", "tool", "cxx11_abi", "debian_nvcc"),
+    "extensions": ("extensions", "cxx11_abi", "debian_nvcc"),
     "gpu_wheels": ("wheels", "measured", "addon"),
     "validated": ("run",),
     "symptoms": ("harmless", "symptom"),
@@ -34,7 +37,6 @@ TABLES = {
         "build",
         "built_with",
         "distribution",
-        "limit",
         "image",
         "catch",
         "unlisted",
@@ -78,6 +80,11 @@ class Layers:
 
     def rows(self, kind: type[R], table: str, *files: str) -> list[R]:
         return [record(kind, row, where) for where, row in self.tables(table, *files)]
+
+    @cached_property
+    def rules(self) -> list[Rule]:
+        """The matrix and each of its frameworks need these."""
+        return self.rows(Rule, "rule", "rules")
 
     def one(self, kind: type[R], table: str, file: str) -> R:
         """A single table, whose keys upper layers may replace one by one."""

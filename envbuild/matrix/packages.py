@@ -5,7 +5,7 @@ import re
 from envbuild.core.versions import within
 from envbuild.matrix.overlays import Layers
 from envbuild.matrix.records.packages import Compiled, Mend, PackageRules, SystemNeed
-from envbuild.matrix.records.projects import ImageName, PackageLimit, PythonFault, SourceBuild, SystemLibrary, Variants
+from envbuild.matrix.records.projects import ImageName, PythonFault, SourceBuild, SystemLibrary, Variants
 
 
 class Packages:
@@ -51,7 +51,6 @@ class Projects:
 
     def __init__(self, layers: Layers) -> None:
         self._sources = layers.rows(SourceBuild, "source", "projects")
-        self._limits = layers.rows(PackageLimit, "limit", "projects")
         self._variants = layers.rows(Variants, "variants", "projects")
         self._images = layers.rows(ImageName, "image", "projects")
         self._apt = layers.rows(Mend, "apt", "projects")
@@ -60,9 +59,6 @@ class Projects:
 
     def source_build(self, name: str) -> SourceBuild:
         return next((row for row in self._sources if re.fullmatch(row.name, name)), SourceBuild(name))
-
-    def limits(self, name: str, version: str) -> list[PackageLimit]:
-        return [row for row in self._limits if re.fullmatch(row.name, name) and within(version, row.versions)]
 
     def variants_among(self, names: list[str]) -> list[list[str]]:
         return [[name for name in names if re.fullmatch(row.name, name)] for row in self._variants]

@@ -10,13 +10,12 @@ from envbuild.core.arch import Capability, parse_targets
 from envbuild.core.errors import BadInput
 from envbuild.core.versions import OCI_CPUS, PLATFORMS, Platform, specifier, version
 from envbuild.matrix.records.cuda import Catch, CondaFile, CondaSet, CudnnRange, Sonames, ToolkitWheels, Unlisted
-from envbuild.matrix.records.extensions import DebianNvcc, ExtensionRules, TorchBuilds, TorchLimit, TorchTool
+from envbuild.matrix.records.extensions import DebianNvcc, ExtensionRules, TorchBuilds
 from envbuild.matrix.records.faults import AuditRules, LibraryRule, OpensParts, Symptom
-from envbuild.matrix.records.frameworks import Build, BuiltWith, Guest, ImageNeed, Limit, Traits
+from envbuild.matrix.records.frameworks import Build, BuiltWith, Guest, ImageNeed, Traits
 from envbuild.matrix.records.gpus import Instance
 from envbuild.matrix.records.packages import Addon, Base, PackageRules
 from envbuild.matrix.records.projects import (
-    Assumed,
     Elsewhere,
     Hint,
     ImageName,
@@ -28,6 +27,7 @@ from envbuild.matrix.records.projects import (
     Standard,
 )
 from envbuild.matrix.records.remedies import COMMAND_FIELDS, REMEDIES, GpuPackage, LibraryWheel, RemedyRules
+from envbuild.matrix.records.rules import ASSUMED, COMPILING, STACK, Rule
 from envbuild.matrix.records.running import JobVariable, RunningRules
 from envbuild.matrix.records.validated import Validation
 from envbuild.matrix.records.wheels import Measured, WheelBuild, WheelRules
@@ -216,13 +216,13 @@ _EXCEPTIONS: dict[type[Any], dict[str, Parser]] = {
     JobVariable: {"key": matching(r"[A-Za-z_]\w*", "a variable name"), "value": template("home"), "package": PATTERN},
     RunningRules: dict.fromkeys(RunningRules._fields, list_of(matching(r"[A-Za-z_]\w*\*?", "a variable name"))),
     Base: {"pythons": RANGE},
-    **{kind: {"torch": RANGE, "cuda": RANGE} for kind in (TorchLimit, TorchTool, TorchBuilds)},
+    TorchBuilds: {"torch": RANGE, "cuda": RANGE},
     ExtensionRules: {"run_time_tools": list_of(_requirement), "run_time_uses": words(text)},
     DebianNvcc: {"package": NAME, "compiler": NAME, **dict.fromkeys(("headers", "libraries"), list_of(_requirement))},
     Addon: {"cuda": checked(lambda value: specifier(value.replace("\\", ""))), "torch": RANGE},
     Instance: {"memory": lambda sizes: _memory({"": sizes})[""]},
     Guest: {"name": NAME, "needed_on": one_of(*OCI_CPUS)},
-    Limit: {"optional": flag},
+    Rule: {"optional": flag, "when": one_of(STACK, COMPILING, ASSUMED)},
     Build: {"index": NAME, "triton": checked(version)},
     ToolkitWheels: {"cudnn": NAME},
     ImageNeed: {"glibc": RANGE, "python": RANGE},
@@ -236,7 +236,6 @@ _EXCEPTIONS: dict[type[Any], dict[str, Parser]] = {
     ImportRules: {"well_known": words(NAME), "generic": words(text), "heavy": words(NAME)},
     Provider: {"distribution": NAME, "modules": words(text)},
     Standard: {"modules": words(text), "pythons": RANGE},
-    Assumed: {"pythons": RANGE},
     Implied: {"modules": words(text), "imports": words(text)},
     Hint: {"uses": words(text)},
     Elsewhere: {"modules": words(text), "requirement": text},

@@ -22,7 +22,6 @@ MANIFEST = "context/manifest.json"
 IGNORED_MODULES = ".envbuild-ignored-modules"  # for the build's trial of the imports. No image keeps it
 _MOST_NAMED = 5
 _EXECUTABLE = " executable"
-_BUILD_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 
 
 class Manifest(NamedTuple):
@@ -39,7 +38,7 @@ class Manifest(NamedTuple):
     withheld: tuple[str, ...] = ()  # dependency files with a login in them
     generated: tuple[str, ...] = ()  # the folder's own files that the build reads, from the folder
     recorded: Mapping[str, str] = {}  # a digest of each file that the image keeps
-    build_files: Mapping[str, str] = {}  # a digest of each file that gives an editable package its commands and flags
+    build_settings: Mapping[str, str] = {}  # a digest for each editable package, which is here for the tag to cover
 
     @property
     def is_listed(self) -> bool:
@@ -112,20 +111,11 @@ def _digest(file: Path) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def build_file_digests(root: Path, packages: Iterable[str]) -> dict[str, str]:
-    names = [posixpath.normpath(f"{package}/{name}") for package in packages for name in _BUILD_FILES]
-    return {name: _digest(root / name) for name in names if (root / name).is_file()}
-
-
 def find_changes(manifest: Manifest, folder: Path) -> Changes:
-    """An edit of a build file counts as an addition, since it is a dependency file too and only draws a warning."""
-    root = project_root(manifest, folder)
-    packages = {posixpath.dirname(name) or "." for name in manifest.build_files}
-    rebuilt = _compare(manifest.build_files, build_file_digests(root, sorted(packages)))
-    changes = Changes()
-    if manifest.copied or manifest.built or manifest.compiled:
-        changes = _compare(manifest.recorded, digests(manifest, root, list_source(manifest, folder)))
-    return Changes(changes.edited, tuple(dict.fromkeys((*changes.added, *rebuilt.edited, *rebuilt.added))))
+    if not (manifest.copied or manifest.built or manifest.compiled):
+        return Changes()
+    present = digests(manifest, project_root(manifest, folder), list_source(manifest, folder))
+    return _compare(manifest.recorded, present)
 
 
 def changes_for_job(manifest: Manifest, folder: Path) -> Changes:

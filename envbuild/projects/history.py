@@ -6,8 +6,10 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from envbuild.core.decisions import Source
+from envbuild.projects.repository import is_repository, run_git
 from envbuild.projects.tree import Tree
-from envbuild.world.processes import quietly
+from envbuild.stack.request import TODAY
 
 _CODE_OR_DEPENDENCIES = (
     *("*.py", "*.pyx", "*.cu", "*.cpp", "*requirements*", "*pyproject.toml", "*setup.cfg", "*Pipfile*"),
@@ -18,26 +20,31 @@ _CODE_OR_DEPENDENCIES = (
 class LastChange(NamedTuple):
     date: str
     reason: str
+    source: Source
 
 
 def last_commit(tree: Tree, folder: Path) -> LastChange | None:
     """`folder` is the environment folder, whose files are not the project's."""
     others = [path for path in (os.path.relpath(folder.resolve(), tree.root), *tree.heavy[:100]) if path[:1] not in "."]
     paths = [*_CODE_OR_DEPENDENCIES, *(f":(exclude,literal){path}" for path in others)]
-    said = _git(tree, "log", "-1", "--no-merges", "--format=%ct %h", "--", *paths).split()
-    if len(said) != 2:
+    said = _git(tree, "log", "-1", "--no-merges", "--no-show-signature", "--format=%ct %h %p", "--", *paths).split()
+    if len(said) < 2:
         return None
-    return LastChange(_day(int(said[0])), f"the day of {said[1]}, the last commit that changed code or dependencies")
+    day, commit, parents = _day(int(said[0])), said[1], said[2:]
+    if not parents and _git(tree, "rev-parse", "--is-shallow-repository").strip() == "true":
+        reason = f"the day of {commit}, where this shallow clone's history ends. The code may be older"
+        return LastChange(day, reason, Source.GUESS)
+    return LastChange(day, f"the day of {commit}, the last commit that changed code or dependencies", Source.HISTORY)
 
 
-def last_change(tree: Tree, folder: Path) -> LastChange | None:
+def last_change(tree: Tree, folder: Path) -> LastChange:
     """With no history, the files' own times serve: an archive from a code host dates them by its commit."""
     if commit := last_commit(tree, folder):
         return commit
-    times = [(tree.root / path).stat().st_mtime for path in tree.code]
-    if not times or not "2015" < _day(max(times)) < _day(datetime.datetime.now().timestamp()):
-        return None
-    return LastChange(_day(max(times)), "the day of its newest Python file, since it has no git history")
+    day = _day(max(((tree.root / path).stat().st_mtime for path in tree.code), default=0))
+    if "2015" < day < _day(datetime.datetime.now().timestamp()):
+        return LastChange(day, "the day of its newest Python file, since it has no git history", Source.GUESS)
+    return LastChange(TODAY, "it has no git history, and its files' times say nothing", Source.GUESS)
 
 
 def last_version(tree: Tree) -> str:
@@ -47,7 +54,9 @@ def last_version(tree: Tree) -> str:
 
 
 def _git(tree: Tree, *arguments: str) -> str:
-    return quietly(["git", "-C", str(tree.root), "-c", "log.showSignature=false", *arguments]).stdout
+    root = tree.root.resolve()
+    top = next(filter(is_repository, (root, *root.parents)), None)
+    return run_git(top, *arguments, within=root) if top else ""
 
 
 def _day(seconds: float) -> str:

@@ -9,12 +9,14 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from envbuild.core.decisions import SUPERSEDED, Source
 from envbuild.core.errors import BadInput
 from envbuild.core.secrets import redact
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.framework import Framework
 from envbuild.projects.project import Dependency, Project, Sourced
 from envbuild.projects.project import requirement as parse_requirement
+from envbuild.stack.decided import source_of
 from envbuild.stack.request import CONFIG, Request, read_cuda
 from envbuild.world.settings import Folder
 from envbuild.world.wheel_names import Link
@@ -70,9 +72,10 @@ def normalise(project: Project, request: Request, cpu: str, matrix: Matrix) -> D
     for dependency in required:
         if dependency.name in matrix.framework_names:
             frameworks.setdefault(dependency.name, []).append(dependency)
-    constraints = list(filter(None, map(mender.one, (*project.constraints, *mender.indirect_links(required)))))
+    limits = (*project.constraints, *mender.indirect_links(required))
+    constraints = list(filter(None, (mender.one(line, is_constraint=True) for line in limits)))
     pythons = [str(one.requirement.specifier) for one in constraints if one.name == "python"]
-    locked = [mender.as_locked(pin) for pin in project.locked if pin.name not in mender.overrides]
+    locked = [mender.as_locked(pin) for pin in still_locked(project, request) if pin.name not in mender.overrides]
 
     searched = (*project.indexes, *project.last_indexes, *project.pages)
     planned = [sourced for sourced in project.sourced if mender.is_left_to_the_plan(sourced)]
@@ -113,6 +116,12 @@ def normalise(project: Project, request: Request, cpu: str, matrix: Matrix) -> D
     )
 
 
+def still_locked(project: Project, request: Request) -> list[Dependency]:
+    """The pins of the project's own lock, less those that --upgrade moved past."""
+    superseded = {decision.value for decision in request.decided(SUPERSEDED)}
+    return [pin for pin in project.locked if str(pin.requirement) not in superseded]
+
+
 def _without_logins(sourced: Sourced) -> Sourced:
     files = tuple(file._replace(url=redact(file.url)) for file in sourced.files)
     return sourced._replace(url=redact(sourced.url), files=files)
@@ -132,7 +141,11 @@ class _Mender:
         self.own = {local.name for local in project.locals} | (set(project.private) - linked)
         self.without = set(map(canonicalize_name, request.without))
         self.locked_links = project.locked_links
-        asked = [Dependency(parse_requirement(line, CONFIG), f"{CONFIG} (overrides)") for line in request.overrides]
+        origin = f"{CONFIG} (overrides)"
+        asked = [
+            Dependency(parse_requirement(line, CONFIG), origin, source=source_of(request, "overrides", line))
+            for line in request.overrides
+        ]
         self.overrides = {one.name: one for one in (*project.overrides, *asked) if self._could_apply(one.requirement)}
         self.cpu_asked: set[str] = set()
         self.notes: list[str] = []
@@ -164,7 +177,7 @@ class _Mender:
         direct = {dependency.name for dependency in required} | self.with_variants
         return [link for name, link in self.locked_links.items() if name not in direct]
 
-    def one(self, dependency: Dependency) -> Dependency | None:
+    def one(self, dependency: Dependency, is_constraint: bool = False) -> Dependency | None:
         requirement, name = copy.copy(dependency.requirement), dependency.name
         if name in self.own or name in self.without or not self._could_apply(requirement):
             return None
@@ -204,9 +217,18 @@ class _Mender:
         was_another_build = "+" in dependency.exact or (dependency.requirement.url and not requirement.url)
         if dependency.hashes and not (was_another_build and name in self.with_variants):
             self.hashed.append(dependency._replace(requirement=copy.copy(requirement)))  # before any override
-        if not dependency.origin.startswith(f"{CONFIG} (constraints)"):
+        if self._gives_way(dependency, name, is_constraint):
             self._override(requirement, name)
         return dependency._replace(requirement=requirement)
+
+    def _gives_way(self, dependency: Dependency, name: str, is_constraint: bool) -> bool:
+        """An override replaces the project's lines. It replaces the person's packages only if it is theirs too."""
+        if dependency.source is Source.PROJECT:
+            return True
+        if is_constraint:
+            return False
+        override = self.overrides.get(name)
+        return dependency.source is not Source.PERSON or bool(override and override.source is Source.PERSON)
 
     def _override(self, requirement: Requirement, name: str) -> None:
         if override := self.overrides.get(name):

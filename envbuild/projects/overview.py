@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
+from envbuild.core.decisions import Decision, Source
 from envbuild.core.errors import BadInput
-from envbuild.core.locked_plan import Inference
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.code import Code, Reached
 from envbuild.projects.discover import find_files
@@ -16,7 +16,7 @@ from envbuild.projects.entries import guess_entries
 from envbuild.projects.history import last_change
 from envbuild.projects.source_file import Need
 from envbuild.projects.tree import Tree, read_tree
-from envbuild.stack.request import Request
+from envbuild.stack.request import TODAY, Request
 from envbuild.world.files import from_folder
 
 
@@ -28,7 +28,7 @@ class Overview(NamedTuple):
     entries: tuple[str, ...]
     reached: Reached  # from the entries
     others: Reached  # from the other likely scripts
-    guesses: tuple[Inference, ...]  # of the entries, if the request names none
+    guesses: tuple[Decision, ...]  # of the entries, if the request names none
 
 
 def read_overview(request: Request, folder: Path, matrix: Matrix, guess: bool, tree: Tree | None = None) -> Overview:
@@ -41,7 +41,7 @@ def read_overview(request: Request, folder: Path, matrix: Matrix, guess: bool, t
     guesses = []
     if guess and not entries:
         entries = [one.path for one in likely.chosen]
-        guesses = [Inference("entry", from_root(request, one.path), one.reason) for one in likely.chosen]
+        guesses = [Decision("entry", from_root(request, one.path), one.reason, Source.CODE) for one in likely.chosen]
     others = [path for path in (*(one.path for one in likely.chosen), *likely.others) if path not in entries]
     return Overview(tree, code, tuple(entries), code.reach(entries), code.reach(others), tuple(guesses))
 
@@ -59,46 +59,42 @@ def from_root(request: Request, path: str) -> str:
     return Path(request.root, path).as_posix()
 
 
-def first_inferences(request: Request, overview: Overview, folder: Path, matrix: Matrix) -> list[Inference]:
+def first_decisions(request: Request, overview: Overview, matrix: Matrix) -> list[Decision]:
     """For each key that the request leaves empty."""
     tree, found = overview.tree, find_files(overview.tree, overview.entries, matrix)
     if not tree.code and not found.used and not (request.requirements or request.packages):
         message = f"{tree.root} holds no Python code and no dependency file."
         raise BadInput(message, "Run this in a project, or name what to install, as in --framework torch.")
-    inferences = [Inference("project", request.project, "it is read whole")]
-    inferences += overview.guesses
+    decisions = list(overview.guesses)
     if not request.requirements:
         reason = "it says what the project needs"
-        inferences += [Inference("requirements", from_root(request, path), reason) for path in found.used]
+        decisions += [Decision("requirements", from_root(request, path), reason, Source.PROJECT) for path in found.used]
     if found.package and not request.editable:
-        inferences.append(Inference("editable", request.project, "the project is a package"))
-    if not request.as_of:
-        inferences += _date(tree, folder, matrix)
+        decisions.append(Decision("editable", request.project, "the project is a package", Source.PROJECT))
     if not request.framework:
-        inferences += _trainer(overview, request, matrix)
+        decisions += _trainer(overview, request, matrix)
     if not request.nvcc:
-        inferences += _compiling_at_run_time(overview, matrix)
-    return inferences
+        decisions += _compiling_at_run_time(overview, matrix)
+    return decisions
 
 
-def _compiling_at_run_time(overview: Overview, matrix: Matrix) -> list[Inference]:
+def _compiling_at_run_time(overview: Overview, matrix: Matrix) -> list[Decision]:
     files = [file for name in matrix.extensions.rules.run_time_uses for file in overview.reached.uses.get(name, ())]
     if files and any(path.endswith(".cu") for path in overview.tree.files):
-        return [Inference("nvcc", "keep", f"{files[0]} compiles when it runs, and the project has CUDA sources")]
+        reason = f"{files[0]} compiles when it runs, and the project has CUDA sources"
+        return [Decision("nvcc", "keep", reason, Source.CODE)]
     return []
 
 
-def _date(tree: Tree, folder: Path, matrix: Matrix) -> list[Inference]:
+def date_of(tree: Tree, folder: Path, matrix: Matrix) -> Decision:
     change = last_change(tree, folder)
-    if change is None:
-        return []
     oldest = min(matrix.pythons, key=matrix.pythons.__getitem__)
     year, month = matrix.pythons[oldest].split("-")
     earliest = f"{int(year) + 1}-{month}-01"
-    if change.date < earliest:
+    if change.date != TODAY and change.date < earliest:
         reason = f"the project dates from {change.date}, before packages had wheels for Python {oldest}"
-        return [Inference("as_of", earliest, reason)]
-    return [Inference("as_of", change.date, change.reason)]
+        return Decision("as_of", earliest, reason, change.source)
+    return Decision("as_of", change.date, change.reason, change.source)
 
 
 class Use(NamedTuple):
@@ -120,14 +116,14 @@ def frameworks_in(reached: Reached, matrix: Matrix) -> list[Use]:
     return sorted(uses, key=lambda use: (-use.training, -len(use.files)))
 
 
-def _trainer(overview: Overview, request: Request, matrix: Matrix) -> list[Inference]:
+def _trainer(overview: Overview, request: Request, matrix: Matrix) -> list[Decision]:
     for use in frameworks_in(overview.reached, matrix) or frameworks_in(overview.others, matrix):
         if use.framework not in request.cpu:
-            return [Inference("framework", use.framework, f"the code trains with it, as in {use.files[0]}")]
+            return [Decision("framework", use.framework, f"the code trains with it, as in {use.files[0]}", Source.CODE)]
     return []
 
 
-def assistants(overview: Overview, trainers: list[str], declared: Collection[str], matrix: Matrix) -> list[Inference]:
+def assistants(overview: Overview, trainers: list[str], declared: Collection[str], matrix: Matrix) -> list[Decision]:
     """The other frameworks that will be installed, unless they hold a good part of the training code."""
     uses = {use.framework: use for use in frameworks_in(overview.reached, matrix)}
     at_start = {one.module.partition(".")[0] for one in overview.reached.imports if one.need is Need.AT_START}
@@ -137,9 +133,10 @@ def assistants(overview: Overview, trainers: list[str], declared: Collection[str
         if not most or name in trainers or (name not in declared and name not in at_start):
             continue
         if name not in uses:
-            found.append(Inference("cpu", name, "the entry scripts do not use it"))
+            found.append(Decision("cpu", name, "the entry scripts do not use it", Source.CODE))
         elif 3 * uses[name].training < most or not uses[name].training:
-            found.append(Inference("cpu", name, f"it only assists {trainers[0]}, as in {uses[name].files[0]}"))
+            reason = f"it only assists {trainers[0]}, as in {uses[name].files[0]}"
+            found.append(Decision("cpu", name, reason, Source.CODE))
     return found
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from envbuild.core.decisions import Source
 from envbuild.core.errors import BadInput
 from envbuild.core.secrets import redact
 from envbuild.matrix.catalogue import Matrix
@@ -34,6 +35,7 @@ class Dependency(NamedTuple):
     origin: str
     from_conda: bool = False
     hashes: tuple[str, ...] = ()  # of the files that the project accepts, as in sha256:...
+    source: Source = Source.PROJECT
 
     @property
     def name(self) -> str:

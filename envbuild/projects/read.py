@@ -9,6 +9,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from envbuild.core.decisions import Source
 from envbuild.core.errors import BadInput
 from envbuild.core.secrets import redact
 from envbuild.core.versions import series
@@ -20,6 +21,7 @@ from envbuild.projects.indexes import read_uv_toml
 from envbuild.projects.project import MAX_FILE_BYTES, Backend, Project, Reading
 from envbuild.projects.pyproject import read_pyproject, read_setup
 from envbuild.projects.requirements_txt import add_local, read_line, read_requirements
+from envbuild.stack.decided import source_of
 from envbuild.stack.request import CONFIG, Request
 from envbuild.world.files import from_folder, read_text
 from envbuild.world.settings import local_path
@@ -53,9 +55,13 @@ def read_project(request: Request, folder: Path, matrix: Matrix, backend: Backen
         read(reading, path)
     _read_machine_constraints(reading)
     for line in request.packages:
+        first = len(reading.requirements)
         read_line(reading, line, CONFIG, f"{CONFIG} (packages)")
+        source = source_of(request, "packages", line)
+        reading.requirements[first:] = [added._replace(source=source) for added in reading.requirements[first:]]
     for line in request.constraints:
         reading.require(line, f"{CONFIG} (constraints)", constraint=True)
+        reading.constraints[-1] = reading.constraints[-1]._replace(source=source_of(request, "constraints", line))
     for path in map(_normal, request.editable):
         add_local(reading, path, f"{CONFIG} (editable)", editable=True)
     _require_offered(request, reading)
@@ -74,7 +80,8 @@ def _read_machine_constraints(reading: Reading) -> None:
             if reading.optional_text(path := os.path.abspath(local_path(given))) is None:
                 raise BadInput(f"{variable} names {redact(given)}, which is no file here.", "Correct or unset it.")
             read_requirements(reading, path, constraint=True)
-            reading.constraints[first:] = [line._replace(origin=variable) for line in reading.constraints[first:]]
+            added = reading.constraints[first:]
+            reading.constraints[first:] = [line._replace(origin=variable, source=Source.PERSON) for line in added]
             reading.texts = texts
 
 

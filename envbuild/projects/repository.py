@@ -29,7 +29,7 @@ def is_repository(folder: Path) -> bool:
 def read_repository(top: Path) -> Repository:
     """With no git program it tracks nothing, so a file that is ignored and tracked all the same is left out."""
     tracked, executables = set(), set()
-    for record in filter(None, _git(top, "ls-files", "--stage", "-z").split("\0")):
+    for record in filter(None, run_git(top, "ls-files", "--stage", "-z").split("\0")):
         path = record.partition("\t")[2]
         if record.startswith("100755"):
             executables.add(path)
@@ -37,7 +37,7 @@ def read_repository(top: Path) -> Repository:
             tracked.add(path)
             path = path.rpartition("/")[0]
     settings = {}
-    for record in _git(top, "config", "--list", "-z").split("\0"):
+    for record in run_git(top, "config", "--list", "-z").split("\0"):
         key, _, value = record.partition("\n")
         settings[key] = value
     usual = os.path.join(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git", "ignore")
@@ -61,7 +61,7 @@ def _common_folder(top: Path) -> Path:
     return folder
 
 
-def _git(top: Path, *arguments: str) -> str:
+def run_git(top: Path, *arguments: str, within: Path | None = None) -> str:
     """Naming the repository lets git read one of another owner.
 
     Its configuration could name two programs that these commands would start: a file system monitor, and a transport
@@ -70,9 +70,12 @@ def _git(top: Path, *arguments: str) -> str:
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     environment.update({name: value for name, value in os.environ.items() if name.startswith("GIT_CONFIG")})
     environment.update(GIT_ALLOW_PROTOCOL="", GIT_NO_LAZY_FETCH="1", GIT_OPTIONAL_LOCKS="0")
-    command = ["git", "--no-pager", "--git-dir=.git", "--work-tree=.", "-c", "core.fsmonitor=", *arguments]
+    place = [f"--git-dir={top.absolute() / '.git'}", f"--work-tree={top.absolute()}"]
+    command = ["git", "--no-pager", *place, "-c", "core.fsmonitor=", *arguments]
     try:
-        done = subprocess.run(command, cwd=top, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
+        done = subprocess.run(
+            command, cwd=within or top, env=environment, stdin=subprocess.DEVNULL, capture_output=True
+        )
     except OSError:
         return ""
     return os.fsdecode(done.stdout)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from packaging.utils import canonicalize_name
 
+from envbuild.core.decisions import LATER, package_of
 from envbuild.folder.pins import Pins
 from envbuild.folder.previous import PreviousLock
 from envbuild.matrix.catalogue import Matrix
@@ -41,19 +42,30 @@ def _as_the_project_allows(spec: FrameworkSpec, dependencies: Dependencies) -> F
 
 
 def project_input(
-    request: Request, hardware: Hardware, dependencies: Dependencies, preferred: Pins, kept: Pins, resolver: Resolver
+    request: Request,
+    hardware: Hardware,
+    dependencies: Dependencies,
+    preferred: Pins,
+    kept: PreviousLock,
+    resolver: Resolver,
 ) -> ResolveInput:
     """The project's own requirements and settings, with no framework and no Python yet."""
     lines = [str(one.requirement) for one in dependencies.on_frameworks() if one.requirement.extras]
     for dependency in dependencies.packages:
-        line, url, pin = str(dependency.requirement), dependency.requirement.url, kept.get(dependency.name)
+        line, url, pin = str(dependency.requirement), dependency.requirement.url, kept.pins.get(dependency.name)
         if url and pin and pin.source == url:  # a branch stays at the commit that it was locked to
             line, url = line.replace(url, pin.url), pin.url
         if url:
             resolver.inspect_link(dependency.name, url)
         lines.append(line)
+    locked = tuple(str(pin.requirement) for pin in dependencies.locked)
+    later = tuple(decision.value for decision in request.decided(LATER))
+    overtaken = set(map(package_of, later))
+    exempt = later
+    if request.date_is_inferred:
+        exempt += (*locked, *as_preferences(kept.pins))
     question = ResolveInput(
-        tuple(lines),
+        (*kept.upgraded, *lines),  # uv gives the first requirements their newest releases
         python="",
         cpu=hardware.platform.cpu,
         glibc=request.glibc_within(resolver.matrix.bases[0].glibc),
@@ -61,9 +73,11 @@ def project_input(
         pages=dependencies.pages,
         hashed=dependencies.hashed,
         excluded=dependencies.own,
-        keep=(*(str(one.requirement) for one in dependencies.locked), *as_preferences(preferred)),
+        keep=(*locked, *later, *(line for line in as_preferences(preferred) if package_of(line) not in overtaken)),
         undated=tuple(map(canonicalize_name, request.undated)),
         as_of=request.date,
+        exempt=exempt if request.date else (),
+        date_is_ceiling=not request.date_is_inferred and not later,
         prereleases=dependencies.prereleases,
     )
     return with_places(question, dependencies, resolver)

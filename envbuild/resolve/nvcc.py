@@ -8,11 +8,18 @@ from envbuild.folder.environment import Sources
 from envbuild.folder.pins import Pins
 from envbuild.folder.previous import PreviousLock
 from envbuild.matrix.catalogue import Matrix
+from envbuild.matrix.records.rules import COMPILING
 from envbuild.resolve.conda import solve_nvcc
 from envbuild.resolve.pin_stack import Resolution
 from envbuild.resolve.resolver import Resolver
 from envbuild.stack.plan import Plan
 from envbuild.stack.request import Request
+
+
+def compiling_tools(pins: Pins, matrix: Matrix) -> list[str]:
+    """What the locked packages need in order to compile an extension, and do not declare."""
+    released = [pin for pin in pins.values() if pin.version]
+    return [rule.requirement for pin in released for rule in matrix.rules_for(pin.name, pin.version, COMPILING)]
 
 
 def compiling_at_run_time(request: Request, pins: Pins, matrix: Matrix) -> list[str]:

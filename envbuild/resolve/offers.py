@@ -54,6 +54,15 @@ class Offers:
         of_it = re.compile(rf"-{re.escape(release.partition('+')[0])}(-|\.tar\.|\.zip)")
         return min((link.uploaded[:10] for link in self._index.links(name) if of_it.search(link.filename)), default="")
 
+    def days(self, name: str, versions: str = "") -> dict[str, str]:
+        """The day of each final release in a range, newest release first. It needs no wheel."""
+        days: dict[str, str] = {}
+        for link in self._index.links(name):
+            number = _parsed(link.release)
+            if number and not number.is_prerelease and not link.yanked and within(link.release, versions):
+                days[link.release] = min(days.get(link.release, "9999"), link.uploaded[:10])
+        return {release: days[release] for release in sorted(days, key=Version, reverse=True)}
+
     def _fitting(self, name: str, versions: str) -> Iterator[tuple[str, list[WheelFile]]]:
         for release, links in self._by_release(name).items():
             if within(release, versions):

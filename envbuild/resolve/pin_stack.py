@@ -6,12 +6,13 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from envbuild.core.decisions import Source
 from envbuild.core.errors import Failed, Unknown
 from envbuild.core.findings import FAIL, Finding, ranked, verdict
 from envbuild.core.versions import major, version, within
 from envbuild.folder.pins import Pins
 from envbuild.matrix.catalogue import Matrix
-from envbuild.matrix.records.frameworks import Limit
+from envbuild.matrix.records.rules import Rule
 from envbuild.resolve.cuda_ranges import compiler_findings, reconcile
 from envbuild.resolve.origins import require_as_stated
 from envbuild.resolve.own_index import OwnIndex, OwnIndexFailed
@@ -69,6 +70,7 @@ def _lock(
     resolved, pins = pins, _hashed(question, pins, own, resolver)
     added = [plan.stack.requirement, *set(question.requirements).difference(project.requirements)]
     added += [*plan.stack.framework.traits.companions, "pip"]
+    added += [decision.value for decision in wanted.request.decided("packages") if decision.source is Source.RULE]
     require_as_stated(question, resolved, pins, (canonicalize_name(Requirement(line).name) for line in added))
     plan = _as_locked(plan._replace(held=(*plan.held, *limits)), pins, resolver)
     judged = [f for stack in (plan.stack, *shared) for f in judge(stack, wanted.gpus, wanted.driver, matrix)]
@@ -81,7 +83,7 @@ def _lock(
     return Resolution(plan._replace(notes=(*plan.notes, *notes, *set_aside)), findings, pins, question, shared)
 
 
-def _limits_of_others(plan: Plan, shared: tuple[Stack, ...], pins: Pins, matrix: Matrix) -> list[Limit]:
+def _limits_of_others(plan: Plan, shared: tuple[Stack, ...], pins: Pins, matrix: Matrix) -> list[Rule]:
     """What each further framework needs and does not declare. One on the CPU needs nothing of CUDA."""
     limits = []
     for framework in map(matrix.framework, matrix.framework_names):
@@ -171,7 +173,7 @@ def _resolve(question: ResolveInput, plan: Plan, resolver: Resolver) -> Pins:
             fix = "If it is a mirror that lags, pin a release that it has with --framework."
             raise Unknown("index-unreachable", f"The index does not have {stack.requirement}.", fix) from None
         held = [f"envbuild holds {h.requirement}: {h.reason}." for h in plan.held if h.package in error.explanation]
-        raise NoSolution("\n".join([error.explanation, *held])) from None
+        raise NoSolution("\n".join([error.explanation, *held]), question) from None
 
 
 def _require_planned_variant(plan: Plan, pins: Pins) -> None:

@@ -37,7 +37,7 @@ class Provided:
         return self._not_held_by(left, [pin for pin in unknown if pin.name not in direct])
 
     def well_known(self, one: Outside) -> list[str]:
-        return next(filter(None, map(self._table.providers, one.spellings)), [])
+        return self._table.well_known(one.spellings)
 
     def _by_name(self, one: Outside, names: set[str]) -> bool:
         return bool(names.intersection(self.well_known(one) or [canonicalize_name(one.module.partition(".")[0])]))

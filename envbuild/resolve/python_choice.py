@@ -76,7 +76,7 @@ def best_trial(
             trial = _try(project._replace(python=python), ranges, offers, resolver)
         except NoSolution as error:
             errors.append(error)
-            if not _is_about_python(error):
+            if not is_about_python(error):
                 break
             continue
         trials.append(trial)
@@ -85,7 +85,7 @@ def best_trial(
         ranges = {name: f"=={trial.release(name)}" for name in trial.compiled} | ranges
     if best := _best(trials):
         return best
-    raise min(errors, key=_is_about_python)
+    raise min(errors, key=is_about_python)
 
 
 def _most_promising(pythons: list[str], ranges: dict[str, str], offers: Offers) -> tuple[str, int]:
@@ -101,7 +101,7 @@ def _most_promising(pythons: list[str], ranges: dict[str, str], offers: Offers) 
     return python, lacking[python]
 
 
-def _is_about_python(error: NoSolution) -> bool:
+def is_about_python(error: NoSolution) -> bool:
     """Whether another Python could do better."""
     return bool(error.unbuildable or re.search(r"Python|python_(full_)?version|wheels", error.explanation))
 
@@ -127,7 +127,7 @@ def _held_by_python(project: ResolveInput, pins: Pins, newest: dict[str, Offer],
         try:
             resolver.resolve(project.plus(requirements=behind.values()))
         except NoSolution as error:
-            if _is_about_python(error):
+            if is_about_python(error):
                 return frozenset(behind)
     return frozenset()
 

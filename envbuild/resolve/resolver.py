@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from envbuild.core.versions import numbers, version
+from envbuild.core.decisions import package_of
+from envbuild.core.versions import Platform, numbers, version, within
 from envbuild.folder.pins import Pins
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.buildfiles import Declared, declared
+from envbuild.resolve.offers import Offers
 from envbuild.resolve.reuse import answers
 from envbuild.resolve.uv import NoSolution, ResolveInput, Uv
 from envbuild.world.wheel_names import parse_wheel
@@ -28,6 +30,7 @@ class Resolver:
         self._metadata: dict[tuple[str, str], dict[str, object]] = {}
         self._linked: set[str] = set()
         self._answered: list[tuple[ResolveInput, Pins]] = []
+        self._failed: list[tuple[ResolveInput, NoSolution]] = []
         self._with_files: list[tuple[Pins, Pins]] = []
 
     @property
@@ -53,9 +56,33 @@ class Resolver:
         for before, pins in self._answered:
             if answers(before, pins, question):
                 return pins
-        pins = self._resolve(question)
+        for before, error in self._failed:
+            if before == question:
+                raise error
+        try:
+            pins = self._resolve_by_date(question)
+        except NoSolution as error:
+            error.question = question
+            self._failed.append((question, error))
+            raise
         self._answered.append((question, pins))
         return pins
+
+    def _resolve_by_date(self, question: ResolveInput) -> Pins:
+        """An exempt pin may stay however new it is. If it must move, it gets no release later than its own time."""
+        while True:
+            pins = self._resolve(question)
+            moved = _moved(question, pins)
+            if not moved:
+                return pins
+            offers = Offers(self.index, Platform("linux", question.cpu))
+            from_default = {line: name for line, name in moved.items() if not pins[name].source}
+            offers.fetch(set(from_default.values()))
+            dates = dict(question.redated)
+            for line, name in from_default.items():
+                dates[name] = max(dates.get(name, question.as_of), offers.released(name, line.partition("==")[2]))
+            exempt = tuple(line for line in question.exempt if line not in moved)
+            question = question._replace(exempt=exempt, redated=tuple(dates.items()))
 
     def _resolve(self, question: ResolveInput) -> Pins:
         self.progress(f"Resolving packages for Python {question.python}")
@@ -133,3 +160,13 @@ class Resolver:
             "version": number,
             "requires-dist": [*requires, "torch"] if compiled else requires,
         }
+
+
+def _moved(question: ResolveInput, pins: Pins) -> dict[str, str]:
+    """The exempt pins of those packages that kept none of theirs, each with its package."""
+    if not question.as_of:
+        return {}
+    released = {name: pin.version for name, pin in pins.items() if pin.version and name not in question.undated}
+    locked = {line: name for line in question.exempt if (name := package_of(line)) in released}
+    stayed = {name for line, name in locked.items() if within(released[name], "==" + line.partition("==")[2])}
+    return {line: name for line, name in locked.items() if name not in stayed}

@@ -8,8 +8,6 @@ from envbuild.folder.pins import Pins, needed_by
 from envbuild.folder.previous import PreviousLock
 from envbuild.projects.normalise import Dependencies
 from envbuild.resolve import inputs
-from envbuild.resolve.addons import addons_of, with_addons_told
-from envbuild.resolve.clashes import clash_findings
 from envbuild.resolve.conflicts import Refused, require_in_matrix
 from envbuild.resolve.later import with_overrides
 from envbuild.resolve.pin_stack import Resolution
@@ -29,21 +27,26 @@ class NoFramework(BadInput):
 
 
 def resolve(
-    request: Request, hardware: Hardware, dependencies: Dependencies, kept: PreviousLock, resolver: Resolver
+    request: Request,
+    hardware: Hardware,
+    dependencies: Dependencies,
+    kept: PreviousLock,
+    current: Resolution | None,
+    resolver: Resolver,
 ) -> Resolution:
-    """Raises `Refused` if no stack fits, and `NoSolution` if the requirements conflict."""
+    """Raises `Refused` if no stack fits, and `NoSolution` if the requirements conflict.
+
+    `current` is what this run has resolved so far. Its stack and its pins stay if they can, after the folder's.
+    """
     require_capable([one.name for one in dependencies.packages], hardware.gpus, resolver.matrix)
     dependencies = inputs.without_unknown_conda_names(dependencies, resolver)
     work = _Resolving(request, hardware, dependencies, inputs.yielding_to_its_lock(kept, dependencies), resolver)
-    resolution, roles, first_choice = work.as_before() or work.afresh()
+    resolution, roles, first_choice = work.as_before(current) or work.afresh()
     notes, findings = roles_told(roles, first_choice, resolution.pins, resolver.matrix)
     if not dependencies.are_none:  # a framework alone needs none of these rows
         of_the_stack = needed_by(resolution.pins, [*roles.on_gpu, *roles.on_cpu])
         indirect = [name for name, pin in resolution.pins.items() if not pin.url and name not in of_the_stack]
         require_none_in_folders(indirect, dependencies, resolver)
-        addons = addons_of(resolution, dependencies, resolver.matrix)
-        resolution = with_addons_told(resolution, addons, resolver.matrix)
-        findings += clash_findings(resolution.pins, addons, resolver)
     return resolution._replace(
         plan=resolution.plan._replace(notes=(*resolution.plan.notes, *notes, *dependencies.notes)),
         findings=[*resolution.findings, *findings],
@@ -60,14 +63,18 @@ class _Resolving:
     kept: PreviousLock
     resolver: Resolver
 
-    def as_before(self) -> tuple[Resolution, Roles, Roles] | None:
-        if not self.kept.stack:
-            return None
-        first_choice = self._roles(self.kept.pins)
-        for roles in _with_its_split(first_choice):
-            solver = self._solver(roles, self.kept.pins, self.kept.pins)
-            if solver.specs and (resolution := solver.again(self.kept.stack)):
-                return resolution, roles, first_choice
+    def as_before(self, current: Resolution | None) -> tuple[Resolution, Roles, Roles] | None:
+        stacks, pins = [self.kept.stack], self.kept.pins
+        if current:
+            stacks.append(current.plan.summary())
+            locked = {pin.name for pin in self.dependencies.locked}
+            pins = {name: pin for name, pin in current.pins.items() if name not in locked} | pins
+        for stack in filter(None, stacks):
+            first_choice = self._roles(current.pins if current else pins)
+            for roles in _with_its_split(first_choice):
+                solver = self._solver(roles, pins, pins)
+                if solver.specs and (resolution := solver.again(stack)):
+                    return resolution, roles, first_choice
         return None
 
     def afresh(self) -> tuple[Resolution, Roles, Roles]:
@@ -102,7 +109,7 @@ class _Resolving:
         for spec in specs:
             require_in_matrix(spec, resolver.matrix)
         pythons = permitted_pythons(request, dependencies, resolver.matrix)
-        project = inputs.project_input(request, hardware, dependencies, preferred, self.kept.pins, resolver)
+        project = inputs.project_input(request, hardware, dependencies, preferred, self.kept, resolver)
         project = with_overrides(project, dependencies, specs, pythons, hardware, resolver)
         return Solver(specs, hardware, dependencies, project, pythons, resolver)
 

@@ -4,7 +4,7 @@ The project is first resolved by itself. That release of the framework is the ne
 allow, and the search goes down from there in one more resolution. It never goes up, which would mean taking an old
 release of a direct requirement only because its cap on the framework is looser.
 
-The GPU packages are then held to releases that fit the stack. Only where one has none is another CUDA tried.
+Only where a GPU package has no release that fits the stack is another CUDA tried.
 """
 
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ from envbuild.folder.pins import Pins
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.normalise import Dependencies
 from envbuild.resolve import inputs
-from envbuild.resolve.addons import LockedAddon, held_to_fit, misfits
+from envbuild.resolve.addons import LockedAddon, misfits
 from envbuild.resolve.conflicts import Refused, explain_refusal
 from envbuild.resolve.other_cuda import calling_for_another_stack, other_cudas
 from envbuild.resolve.own_index import OwnIndexFailed
@@ -118,12 +118,7 @@ class Solver:
         raise explain_refusal(self.specs, found, self.dependencies, self._with(), self.resolver)
 
     def _pinned(self, plan: Plan, findings: list[Finding], project: ResolveInput) -> Resolution:
-        def lock_with(constraints: list[str]) -> Resolution:
-            return pin_stack(plan, findings, project.plus(constraints=constraints), self.specs[1:], self.resolver)
-
-        if self.is_framework_alone:
-            return lock_with([])
-        return held_to_fit(lock_with([]), lock_with, self.dependencies, self.matrix)
+        return pin_stack(plan, findings, project, self.specs[1:], self.resolver)
 
     def _stuck(self, resolution: Resolution) -> list[LockedAddon]:
         """A project of a certain date, or with a lock of its own, keeps the stack that it was written for."""
@@ -152,8 +147,10 @@ class Solver:
             return False
         if {finding.cause for finding in other.findings} - {finding.cause for finding in first.findings}:
             return False
-        left, before = (len(misfits(one, self.dependencies, self.matrix)) for one in (other, first))
-        return left < before
+        return self._count_unfit(other) < self._count_unfit(first)
+
+    def _count_unfit(self, resolution: Resolution) -> int:
+        return sum(not addon.alternatives for addon in misfits(resolution, self.dependencies, self.matrix))
 
     def _framework_alone(self, spec: FrameworkSpec) -> Resolution:
         outcome = choose(spec._replace(python=spec.python or spec.request.base_python), self.matrix)

@@ -20,7 +20,14 @@ from envbuild.matrix.records.packages import PackageRules
 from envbuild.projects.buildfiles import Declared
 from envbuild.projects.project import Local, requirement
 from envbuild.resolve.inputs import as_preferences
-from envbuild.resolve.nvcc import build_variables, can_fetch_nvcc, compiling_at_run_time, run_time_packages, with_nvcc
+from envbuild.resolve.nvcc import (
+    build_variables,
+    can_fetch_nvcc,
+    compiling_at_run_time,
+    compiling_tools,
+    run_time_packages,
+    with_nvcc,
+)
 from envbuild.resolve.pin_stack import Resolution
 from envbuild.resolve.resolver import Resolver
 from envbuild.resolve.uv import NoSolution, ResolveInput
@@ -53,7 +60,7 @@ def plan_sources(
     compiled = frozenset(name for name, url in urls.items() if holds_cuda(name, url, resolver))
     sources = Sources(frozenset(urls) - compiled, compiled, built, editable_cuda=any(one.cuda for one in editable))
     sources = _with_no_nvcc_to_be_had(_with_nvcc_staying(sources, resolution, matrix), resolution, matrix)
-    cuda_tools = [*rules.cuda_build, *(matrix.extensions.tools(pins["torch"].version) if "torch" in pins else ())]
+    cuda_tools = [*rules.cuda_build, *compiling_tools(pins, matrix)]
     needs = {name: _build_requirements([declared[name]], rules) for name in urls}
     needs |= {local.name: _build_requirements([local], rules) for local in built}
     for name in urls:

@@ -14,6 +14,7 @@ import tomli
 import tomli_w
 from uv import find_uv_bin
 
+from envbuild.core.decisions import package_of
 from envbuild.core.errors import BadInput, EnvbuildError, Failed, Unknown
 from envbuild.core.secrets import redact
 from envbuild.core.versions import within
@@ -49,10 +50,13 @@ class ResolveInput(NamedTuple):
     as_of: str = ""
     undated: tuple[str, ...] = ()  # packages that `as_of` leaves alone
     redated: tuple[tuple[str, str], ...] = ()  # packages with a later date of their own
+    exempt: tuple[str, ...] = ()  # pins that may be newer than `as_of`
+    date_is_ceiling: bool = True  # no file that is newer than `as_of` may be locked, even of an older release
     overrides: tuple[str, ...] = ()  # these replace whatever any package requires
     metadata: tuple[dict[str, object], ...] = ()  # for packages that cannot be built just to ask them
     only_binary: tuple[str, ...] = ()
     prereleases: bool = False
+    lowest: bool = False  # take the oldest release of each of `requirements`
     sourced: tuple[Sourced, ...] = ()
     last_indexes: tuple[str, ...] = ()  # for what the default index lacks
     replaces_default: bool = False  # the project means `indexes` to supply all that it requires
@@ -78,9 +82,9 @@ class ResolveInput(NamedTuple):
 
 
 class NoSolution(Failed):
-    def __init__(self, explanation: str) -> None:
+    def __init__(self, explanation: str, question: ResolveInput | None = None) -> None:
         super().__init__("unresolvable", f"The requirements cannot all be met.\n{explanation}")
-        self.explanation = explanation
+        self.explanation, self.question = explanation, question
         built = re.search(r"Failed to (?:download and )?build `([\w.-]+)==([^`]+)`", explanation)
         self.unbuildable = (built[1], built[2]) if built else None
 
@@ -145,6 +149,8 @@ class Uv:
         self._require_answers(question)
         default = redact(output.split("--index-url")[1].split()[0]).rstrip("/")
         pins, sources = parse_pins(output), question.sources()
+        ranges = uv_log.required_ranges(self._log, pins, question.constraints, question.overrides)
+        pins = {name: pin._replace(ranges=ranges.get(name, ())) for name, pin in pins.items()}
         for name, pin in pins.items():
             if pin.source.startswith("file:") and name in sources:
                 pins[name] = pin._replace(source=sources[name].place.rstrip("/"))
@@ -173,6 +179,8 @@ class Uv:
         """
         exact = tuple(pin.requirement for pin in pins.values() if not pin.url)
         question = question._replace(requirements=exact, constraints=(), keep=(), overrides=())
+        if not question.date_is_ceiling:
+            question = question._replace(as_of="")
         try:
             output = self._ask(question, ["--no-deps", "--offline"], "pylock.toml")
         except EnvbuildError:  # the index forbade caching its pages
@@ -181,8 +189,8 @@ class Uv:
         for package in tomli.loads(output).get("packages", []):
             pin = pins[package["name"]]
             files = _to_install(package, {digest for line in question.accepted(pin) for digest in line.hashes})
-            digests = set(map(_digest, files))
-            pin = pin._replace(hashes=tuple(sorted(digests.intersection(pin.hashes))) or pin.hashes)
+            digests = {_digest(file) for file in files if "sha256" in file.get("hashes", {})}
+            pin = pin._replace(hashes=tuple(sorted(digests)) or pin.hashes)
             if files[0] is package.get("sdist"):
                 pin = pin._replace(sdist=files[0]["url"])
             else:
@@ -220,9 +228,11 @@ class Uv:
         options += [f"--only-binary={name}" for name in question.only_binary]
         if question.prereleases:
             options.append("--prerelease=allow")
+        if question.lowest:
+            options.append("--resolution=lowest-direct")
         if question.as_of:
             dates = {name: f"{date}T23:59:59Z" for name, date in question.redated}
-            dates |= dict.fromkeys(question.undated, "false")
+            dates |= dict.fromkeys([*question.undated, *map(package_of, question.exempt)], "false")
             options += [f"--exclude-newer={question.as_of}T23:59:59Z"]
             options += [f"--exclude-newer-package={name}={date}" for name, date in dates.items()]
         files = {

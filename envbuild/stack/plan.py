@@ -7,8 +7,9 @@ from envbuild.core.findings import Finding
 from envbuild.core.locked_plan import Held, LockedPlan, PlannedGpu
 from envbuild.core.versions import at_least, within
 from envbuild.matrix.catalogue import Matrix
-from envbuild.matrix.records.frameworks import ImageNeed, Limit
+from envbuild.matrix.records.frameworks import ImageNeed
 from envbuild.matrix.records.packages import Base
+from envbuild.matrix.records.rules import Rule
 from envbuild.stack.alternatives import Alternative, usual_python
 from envbuild.stack.drivers import least_driver
 from envbuild.stack.request import FrameworkSpec
@@ -23,7 +24,7 @@ class Plan(NamedTuple):
     min_driver: str
     needs: tuple[ImageNeed, ...]
     notes: tuple[str, ...]
-    held: tuple[Limit, ...] = ()
+    held: tuple[Rule, ...] = ()
     passed_over: tuple[str, ...] = ()
 
     def summary(self) -> LockedPlan:

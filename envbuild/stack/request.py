@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from packaging.specifiers import InvalidSpecifier
 
+from envbuild.core.decisions import Decision
 from envbuild.core.errors import BadInput, Unknown
 from envbuild.core.reference import Reference
 from envbuild.core.secrets import redact
@@ -59,13 +60,22 @@ class Request(NamedTuple):
     checks: tuple[str, ...] = ()
     glibc: str = ""
     env: tuple[tuple[str, str], ...] = ()
-    # Not a key. It is set only so that a command to paste writes to the same folder.
-    out: str = ""
+    # The rest are not keys.
+    out: str = ""  # set only so that a command to paste writes to the same folder
+    decisions: tuple[Decision, ...] = ()  # which of the values above envbuild chose. The others are the person's
 
     @property
     def date(self) -> str:
         """The day to resolve as of. Empty for no limit."""
         return "" if self.as_of == TODAY else self.as_of
+
+    @property
+    def date_is_inferred(self) -> bool:
+        """Such a date chooses among releases. Only one that the person gave is a ceiling."""
+        return bool(self.decided("as_of"))
+
+    def decided(self, key: str) -> list[Decision]:
+        return [decision for decision in self.decisions if decision.key == key]
 
     def glibc_within(self, newest: str) -> str:
         """The one to take wheels for: the image's, or an older one of a machine that `install` is for."""

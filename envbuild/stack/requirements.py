@@ -5,7 +5,7 @@ from typing import NamedTuple
 from envbuild.core.arch import support
 from envbuild.core.versions import major, version, within
 from envbuild.matrix.catalogue import Matrix
-from envbuild.matrix.records.frameworks import Limit
+from envbuild.matrix.records.rules import Rule
 from envbuild.stack.request import FrameworkSpec
 from envbuild.stack.stack import Stack, limits_for
 
@@ -13,7 +13,7 @@ from envbuild.stack.stack import Stack, limits_for
 class Supply(NamedTuple):
     requirements: tuple[str, ...]
     constraints: tuple[str, ...]
-    held: tuple[Limit, ...]  # the constraints that a person would ask about
+    held: tuple[Rule, ...]  # the constraints that a person would ask about
     index: str = ""  # type: ignore[assignment]  # the folder of the framework's own index
     page: str = ""  # the framework's page there: no other package is taken from that index
 
@@ -30,7 +30,7 @@ def supply(wanted: FrameworkSpec, stack: Stack, matrix: Matrix) -> Supply:
         cudnn = f"{matrix.wheels.cudnn}{suffix}=={stack.cudnn}"
         if build.extra:
             constraints += [*stack.toolkit.pins, cudnn]
-            held += [Limit(cudnn, reason) for reason in _why_not_newest_cudnn(wanted, stack, matrix)]
+            held += [Rule(cudnn, reason) for reason in _why_not_newest_cudnn(wanted, stack, matrix)]
         else:
             requirements += [*stack.toolkit.pins, cudnn, matrix.wheels.nccl + suffix]
     index = build.index and f"{(wanted.request.framework_index or traits.index).rstrip('/')}/{build.index}"

@@ -8,7 +8,8 @@ from envbuild.core.versions import agree, at_least, major, series, within
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.framework import Framework
 from envbuild.matrix.records.cuda import Compat, CondaSet, CudnnWheel, ToolkitRelease
-from envbuild.matrix.records.frameworks import Build, Limit
+from envbuild.matrix.records.frameworks import Build
+from envbuild.matrix.records.rules import Rule
 from envbuild.stack.request import FrameworkSpec
 
 
@@ -35,7 +36,7 @@ class Stack(NamedTuple):
         return f"{name} ({'built for' if self.framework.traits.cuda_is_built_in else 'with'} CUDA {self.cuda})"
 
 
-def limits_for(wanted: FrameworkSpec, release: str) -> list[Limit]:
+def limits_for(wanted: FrameworkSpec, release: str) -> list[Rule]:
     return [
         limit
         for limit in wanted.framework.limits
@@ -135,6 +136,6 @@ def _as_asked(asked: str, number: str) -> bool:
     return not asked or not number or agree(asked, number)
 
 
-def _allowed(pins: Iterable[str], limits: list[Limit]) -> bool:
+def _allowed(pins: Iterable[str], limits: list[Rule]) -> bool:
     pinned = dict(pin.split("==") for pin in pins)
     return all(within(pinned[limit.package], limit.range) for limit in limits if limit.package in pinned)

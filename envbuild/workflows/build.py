@@ -14,7 +14,7 @@ from envbuild.core.secrets import redact
 from envbuild.folder.drift import unlocked_edits
 from envbuild.folder.lock import Lock
 from envbuild.folder.members import members
-from envbuild.folder.source import unrecorded_source
+from envbuild.folder.migrate import unrecorded_source
 from envbuild.image.context import BuildContext, build_context
 from envbuild.image.errors import build_error
 from envbuild.image.verify import compare_images, list_contents

@@ -1,7 +1,6 @@
 """`install`: a folder's environment in a virtual environment, with no container and no root."""
 
 import os
-import re
 import shlex
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,8 +9,9 @@ from envbuild.core.errors import BadInput, EnvbuildError, Failed, Unknown
 from envbuild.core.findings import FAIL, WARN, Finding, ranked, verdict
 from envbuild.folder.drift import unlocked_edits
 from envbuild.folder.lock import Lock
+from envbuild.folder.migrate import migrate_recipe
 from envbuild.folder.pins import Move
-from envbuild.folder.recipe import XLA_VARIABLES, Recipe
+from envbuild.folder.recipe import Recipe
 from envbuild.folder.store import held, require_lock
 from envbuild.image.scripts.jobs import fitting
 from envbuild.machine import nvidia_smi
@@ -24,7 +24,7 @@ from envbuild.virtualenv.locks import Locks, read_files, sort_locks
 from envbuild.virtualenv.state import own_path, require_usable
 from envbuild.virtualenv.steps import Installation
 from envbuild.workflows.jobs import settings_for
-from envbuild.world.files import from_folder, read_text, writing
+from envbuild.world.files import from_folder, writing
 from envbuild.world.processes import Show
 
 COMPILERS = ("gcc", "g++", "make")
@@ -72,7 +72,7 @@ def install(folder: Path, venv: Path, matrix: Matrix, options: InstallOptions) -
     require_usable(venv)
     files = read_files(folder, lock)
     locks, project = sort_locks(files), from_folder(folder, lock.request.root)
-    recipe = lock.recipe or _recipe_of_older(folder, lock, locks)
+    recipe = lock.recipe or migrate_recipe(folder, lock, bool(locks.compiled))
     for package in recipe.packages:
         if not (project / package.path).is_dir():
             raise BadInput(
@@ -120,17 +120,6 @@ def install(folder: Path, venv: Path, matrix: Matrix, options: InstallOptions) -
     if own := steps.added_by_hand():
         notes.append(f"Kept, and not in the lock: {', '.join(own)}.")
     return Installed(lock, venv, ranked(findings), tuple(moved), system, tuple(notes), True, options.check)
-
-
-def _recipe_of_older(folder: Path, lock: Lock, locks: Locks) -> Recipe:
-    """Locks of the first release hold no recipe. Unless packages are built or editable, the request gives it."""
-    if locks.compiled or re.search(r" /src/|PYTHONPATH", read_text(folder / "Dockerfile") or ""):
-        fix = f"Run `envbuild make --out {shlex.quote(str(folder))}` once. It keeps the pins."
-        raise BadInput(f"An earlier envbuild wrote {folder}, and did not record how its packages are built.", fix)
-    variables = dict(lock.request.env)
-    if '"libdevice": true' in (read_text(folder / "smoke/expected.json") or ""):
-        variables = XLA_VARIABLES | variables
-    return Recipe(tuple(variables.items()))
 
 
 def _fitting_jobs(locks: Locks, matrix: Matrix) -> int:

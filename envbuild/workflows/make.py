@@ -9,15 +9,16 @@ from packaging.utils import canonicalize_name
 from envbuild.core.errors import BadInput
 from envbuild.core.findings import Finding, ranked
 from envbuild.folder.config import Config
-from envbuild.folder.drift import find_drift
 from envbuild.folder.lock import Lock
 from envbuild.folder.members import member_requests, require_own_request
+from envbuild.folder.options import config_for
 from envbuild.folder.previous import read_previous
-from envbuild.folder.update import Contents, config_for, write_folder
+from envbuild.folder.update import Contents, write_folder
 from envbuild.matrix.catalogue import Matrix
 from envbuild.render.pipelines import group_files
 from envbuild.render.templates import load_templates
 from envbuild.stack.request import Request
+from envbuild.workflows.locked import check_locked
 from envbuild.workflows.make_environment import Made, MakeOptions, make_environment
 from envbuild.world.files import relative_to_folder, to_folder
 
@@ -26,6 +27,7 @@ class MadeFolder(NamedTuple):
     folder: Path
     findings: list[Finding]
     environments: dict[str, Made]  # by subfolder; the key is empty for a folder that is one environment
+    is_dry_run: bool = False
 
     def fields(self) -> dict[str, Any]:
         """Those of the JSON result, beside the findings."""
@@ -51,17 +53,20 @@ def with_paths_from(folder: Path, typed: Request) -> Request:
 
 def make(given: Request, folder: Path, matrix: Matrix, options: MakeOptions) -> MadeFolder:
     """`given` holds the options. Its paths are relative to the folder."""
-    config = config_for(given, folder, options.force, whole=options.mend).also_with(options.with_files)
+    config, notes = config_for(given, folder, options.force, whole=options.mend)
+    config = config.also_with(options.with_files)
     if options.locked:
-        return MadeFolder(folder, find_drift(config, folder), {})
+        return MadeFolder(folder, check_locked(config, folder, matrix, options), {})
     require_own_request(folder)
     if config.matrix:
         return _make_several(config, folder, matrix, options)
     _require_locked(options, [folder])
     made = make_environment(config, folder, matrix, options)
-    if made.contents:
+    if made.plan:
+        made = made._replace(plan=made.plan._replace(notes=(*made.plan.notes, *notes)))
+    if made.contents and not options.dry_run:
         write_folder(folder, {"": made.contents}, options.force)
-    return MadeFolder(folder, made.findings, {"": made})
+    return MadeFolder(folder, made.findings, {"": made}, options.dry_run)
 
 
 def _make_several(config: Config, folder: Path, matrix: Matrix, options: MakeOptions) -> MadeFolder:
@@ -80,8 +85,9 @@ def _make_several(config: Config, folder: Path, matrix: Matrix, options: MakeOpt
         return MadeFolder(folder, ranked(findings), unwritten)
     files = group_files({name: one.lock for name, one in contents.items()}, load_templates())
     contents[""] = Contents(files, config, Lock(config.request, {}, environments=tuple(environments)))
-    write_folder(folder, contents, options.force)
-    return MadeFolder(folder, ranked(findings), environments)
+    if not options.dry_run:
+        write_folder(folder, contents, options.force)
+    return MadeFolder(folder, ranked(findings), environments, options.dry_run)
 
 
 def _require_locked(options: MakeOptions, folders: list[Path]) -> None:

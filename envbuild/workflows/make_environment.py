@@ -4,14 +4,17 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from envbuild.core.decisions import Decision, Source, package_of
 from envbuild.core.errors import BadInput
 from envbuild.core.findings import Finding, ranked
 from envbuild.core.locked_plan import LockedPlan
+from envbuild.folder.basis import Basis
 from envbuild.folder.config import Config
+from envbuild.folder.demands import Demands
 from envbuild.folder.environment import Environment
 from envbuild.folder.lock import Lock, fingerprint
 from envbuild.folder.pins import Move, moves
-from envbuild.folder.previous import PreviousLock, read_previous, still_inferred, what_stays
+from envbuild.folder.previous import PreviousLock, read_previous, what_stays
 from envbuild.folder.update import Contents
 from envbuild.image.assemble import Parts, assemble
 from envbuild.image.base import Bases, judge_base
@@ -22,10 +25,12 @@ from envbuild.render.recipe import recipe_of
 from envbuild.render.smoke_config import expected_on_host
 from envbuild.render.templates import load_templates
 from envbuild.resolve.conflicts import Refused
+from envbuild.settle.project import OpenProject
+from envbuild.settle.solving import Solved
+from envbuild.settle.upgrade import upgrade_all, upgrade_named
 from envbuild.stack.alternatives import Alternative
-from envbuild.stack.request import read_hardware, require_sound
-from envbuild.workflows.project import open_project
-from envbuild.workflows.solve import Solved
+from envbuild.stack.decided import saved_part
+from envbuild.stack.request import Request, read_hardware, require_sound
 from envbuild.world.processes import Show
 from envbuild.world.settings import read_settings
 
@@ -39,6 +44,7 @@ class MakeOptions(NamedTuple):
     mend: bool = False
     with_files: tuple[str, ...] = ()  # added to those that envbuild.toml names
     measure: bool = False  # read the GPU wheels that no row covers
+    dry_run: bool = False
 
 
 class Made(NamedTuple):
@@ -62,7 +68,7 @@ class Made(NamedTuple):
 
 def make_environment(config: Config, folder: Path, matrix: Matrix, options: MakeOptions) -> Made:
     previous, asked = read_previous(folder, options.force), config
-    config = still_inferred(config._replace(request=expand_auto(config.request, matrix)), previous)
+    config = config._replace(request=saved_part(expand_auto(config.request, matrix)))
     hardware = read_hardware(config.request, matrix)
     require_sound(config.request)
     notes = []
@@ -72,10 +78,10 @@ def make_environment(config: Config, folder: Path, matrix: Matrix, options: Make
 
     with ThreadPoolExecutor(1) as background:  # it works while uv resolves in a process of its own
         bases = Bases(hardware.platform, None if options.upgrade else previous.lock, read_settings(), background)
-        project = open_project(config, folder, hardware, matrix, options.progress)
-        kept = PreviousLock()
-        if not options.upgrade:
-            kept = what_stays(previous, project.config.request, options.upgrade_packages)
+        project = OpenProject(config, folder, hardware, matrix, options.progress)
+        if previous.lock:
+            project.remember(previous.lock, is_upgrade=options.upgrade or bool(options.upgrade_packages))
+        kept = PreviousLock() if options.upgrade else what_stays(previous, project.request, options.upgrade_packages)
         bases.start(config.request.base_image)
         templates = background.submit(load_templates, "Dockerfile", "Makefile")
         background.submit(expected_on_host, (), project.solving.matrix)  # it reads rows that `render` will want
@@ -84,42 +90,66 @@ def make_environment(config: Config, folder: Path, matrix: Matrix, options: Make
             if config.member and (config.request.source or solved.project.locals):
                 message = "An environment of a [matrix] cannot hold the project's own source."
                 raise BadInput(message, "Give it a folder of its own.")
-            overview = project.whole.overview if project.whole else None
-            parts = Parts(solved.config.request, solved.project, solved.dependencies, solved.resolution, overview)
+            parts = Parts(solved.request, solved.project, solved.dependencies, solved.resolution, project.overview)
             return assemble(parts, folder, kept, bases, project.solving.resolver)
 
+        unmeasured: list[Finding] = []
+        rehearsed = None
         try:
-            solved = project.solve(kept)
+            request, start = _upgraded(project, kept, options)
+            solved = project.settle(request, start)
+            if options.measure:
+                from envbuild.workflows.measure_lock import measure_unjudged
+
+                with_new_rows, unmeasured = measure_unjudged(solved.resolution, project.solving.resolver)
+                if with_new_rows:  # they may change the choice, and what is chosen then may be unjudged in turn
+                    return make_environment(asked, folder, with_new_rows, options)
+            if options.mend and project.overview:
+                solved, rehearsed = project.mend(request, start, environment_of)
         except Refused as refused:
             return Made(refused.findings, alternatives=refused.alternatives)
-        unmeasured: list[Finding] = []
-        if options.measure:
-            from envbuild.workflows.measure_lock import measure_unjudged
-
-            with_new_rows, unmeasured = measure_unjudged(solved.resolution, project.solving.resolver)
-            if with_new_rows:  # they may change the choice, and what is chosen then may be unjudged in turn
-                return make_environment(asked, folder, with_new_rows, options)
-        rehearsed = None
-        if options.mend and project.whole:
-            from envbuild.workflows.mend import mend  # few runs need all that it loads
-
-            solved, rehearsed = mend(project.whole, solved, environment_of, options.progress)
         environment = environment_of(solved)
     files, image = render(environment, templates.result(), project.solving.matrix, config)
 
     plan, base = environment.plan.summary(), environment.base
-    plan = plan._replace(notes=(*plan.notes, *notes))
-    findings = [*project.findings(solved, rehearsed), *solved.resolution.findings, *environment.sources.findings]
+    held = [hold for hold in solved.held if all(hold.requirement != limit.requirement for limit in plan.limits)]
+    plan = plan._replace(notes=(*plan.notes, *solved.notes, *notes), limits=(*plan.limits, *held))
+    findings = [*project.findings(solved, rehearsed), *environment.sources.findings]
     findings += [*unmeasured, *base.findings, *judge_base(base.image, plan.python)]
-    contents = Contents(files, solved.config, _lock(solved, plan, environment, image))
-    shown_notes = (*plan.notes, *project.notes(solved), *environment.context.notes)
-    shown = plan._replace(notes=shown_notes, inferred=solved.config.inferences())
-    return Made(ranked(findings), shown, (), image, base.reference, _moves(previous, environment), contents)
+    contents = Contents(files, config.saving(solved.request), _lock(solved, project.basis, plan, environment, image))
+    moved = _moves(previous, environment)
+    notes = [*project.notes, *project.notes_on_files(solved), *environment.context.notes, *_not_moved(kept, moved)]
+    shown = plan._replace(notes=(*plan.notes, *notes), inferred=_not_shown_as_held(solved.request, plan))
+    return Made(ranked(findings), shown, (), image, base.reference, moved, contents)
 
 
-def _lock(solved: Solved, plan: LockedPlan, environment: Environment, image: str) -> Lock:
+def _upgraded(project: OpenProject, kept: PreviousLock, options: MakeOptions) -> tuple[Request, PreviousLock]:
+    if not (options.upgrade or kept.upgraded):
+        return project.request, kept
+    locked = project.solving.read_project(project.request).locked
+    if options.upgrade:
+        return upgrade_all(project.request, locked, project.settle)
+    return upgrade_named(project.request, kept, locked, project.settle)
+
+
+def _not_moved(kept: PreviousLock, moved: tuple[Move, ...]) -> list[str]:
+    unmoved = [name for name in kept.upgraded if all(move.name != name for move in moved)]
+    return [
+        f"{name} did not move. If it has a newer release, `envbuild why {name}` says what holds it." for name in unmoved
+    ]
+
+
+def _not_shown_as_held(request: Request, plan: LockedPlan) -> tuple[Decision, ...]:
+    held = {package_of(hold.requirement) for hold in plan.limits}
+    holds = [
+        one for one in request.decided("constraints") if one.source in (Source.RULE, Source.GPU) and one.package in held
+    ]
+    return tuple(decision for decision in request.decisions if decision not in holds)
+
+
+def _lock(solved: Solved, basis: Basis, plan: LockedPlan, environment: Environment, image: str) -> Lock:
     return Lock(
-        solved.config.request,
+        solved.request,
         files={},
         inputs={path: fingerprint(text) for path, text in sorted(solved.project.texts.items())},
         plan=plan,
@@ -130,6 +160,8 @@ def _lock(solved: Solved, plan: LockedPlan, environment: Environment, image: str
         system_date=environment.base.system_date,
         system_packages=environment.system,
         recipe=recipe_of(environment),
+        basis=basis,
+        demands=Demands.of(solved.project, solved.pins),
     )
 
 

@@ -15,8 +15,9 @@ from envbuild.core.findings import Finding
 from envbuild.core.reference import Reference
 from envbuild.folder.drift import unlocked_edits
 from envbuild.folder.lock import Lock
+from envbuild.folder.migrate import unrecorded_source
 from envbuild.folder.run_settings import WORKSPACE, Mount, RunSettings
-from envbuild.folder.source import read_manifest, reading_source, require_recorded, unrecorded_source
+from envbuild.folder.source import read_manifest, reading_source, require_recorded
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.build_context import Changes, changes_for_job
 from envbuild.runners.dispatch import gpus_at, on_nodes, runner_for, sees_this_machine

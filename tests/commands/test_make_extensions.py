@@ -80,7 +80,7 @@ def test_a_project_that_compiles_its_own_kernels_keeps_nvcc():
     Path("train.py").write_text("from torch.utils.cpp_extension import load\nload('op', ['op.cu'])\n")
     Path("op.cu").touch()
     made = make("--gpu", "a100", "--driver", "580", "--base-image", PINNED_BASE)
-    assert made["exit"] == 0 and 'nvcc = "keep"' in text("envbuild.toml") and "ninja" in pins()
+    assert made["exit"] == 0 and 'nvcc = "keep"' in text("envbuild.lock") and "ninja" in pins()
 
 
 def test_on_cuda_10_a_projects_base_is_asked_for_nvcc_only_if_it_is_said_to_have_it():
@@ -89,7 +89,7 @@ def test_on_cuda_10_a_projects_base_is_asked_for_nvcc_only_if_it_is_said_to_have
     Path("op.cu").touch()
     made = make("--gpu", "v100", "--pypi-only", "--base-image", PINNED_BASE)
     assert made["causes"] == ["build-toolchain"] and "nvcc" not in text("Dockerfile")
-    Path("gpu-env/envbuild.toml").write_text(text("envbuild.toml").replace('nvcc = "keep"', 'nvcc = "base"'))
+    Path("gpu-env/envbuild.toml").write_text('nvcc = "base"\n' + text("envbuild.toml"))
     assert make()["verdict"] == "ok" and "needs nvcc 10.2" in text("Dockerfile")
 
 

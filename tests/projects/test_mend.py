@@ -68,6 +68,14 @@ def test_what_cannot_be_mended_fails_with_its_package_and_changes_nothing(index)
     assert "mystery" not in pins() and "constraints" not in config()
 
 
+def test_a_change_that_gets_no_further_is_undone(index):
+    index.add("simple", module("client", "1.0", ""), on="2025-06-01")
+    index.add("simple", module("client", "1.1", ""), on="2026-02-01")
+    made = mend("from client import Thing", "client")
+    assert (made["causes"], pins()["client"]) == (["import-failed"], "1.1")
+    assert list(config()["reasons"]) == ["as_of = 2026-03-01"]
+
+
 def test_a_part_of_the_project_that_was_not_built_is_not_blamed_on_a_package():
     commit("2026-02-01", {"align/__init__.py": "from .core import path"})
     made = mend("import align", "")

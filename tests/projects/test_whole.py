@@ -9,7 +9,7 @@ import pytest
 from envbuild import api
 from tests.support.index import Index, sdist, wheel
 from tests.support.making import contents, pins
-from tests.support.projects import TRAINS, commit, config, make, said, write
+from tests.support.projects import TRAINS, commit, config, make, said, settled, write
 from tests.support.running import PINNED_BASE, needs_git, result, shell
 
 pytestmark = [needs_git, pytest.mark.usefixtures("dated")]
@@ -21,15 +21,10 @@ def test_a_project_with_no_dependency_file_is_locked_as_of_its_last_change_of_co
     made = make()
     assert (made["verdict"], made["plan"]["version"], made["plan"]["python"]) == ("ok", "2.1.2", "3.11")
     assert (pins()["tqdm"], pins()["pyyaml"]) == ("4.66", "6.0")
-    written = config()
-    assert (written["as_of"], written["entry"], written["packages"]) == (
-        "2024-01-10",
-        ["../train.py"],
-        ["pyyaml", "tqdm"],
-    )
-    assert written["reasons"]["packages = tqdm"] == "util.py:1 imports tqdm" and "packages = tqdm: util.py:1" in said(
-        made
-    )
+    assert (settled()["entry"], settled()["packages"]) == (["../train.py"], ["pyyaml", "tqdm"])
+    assert "packages = tqdm: util.py:1 imports tqdm" in said(made)
+    assert list(config()["reasons"]) == ["as_of = 2024-01-10"]
+    assert not {"entry", "packages", "framework"} & set(config())
     first = contents()
     assert result("make")["moved"] == [] and contents() == first and result("make", "--locked")["exit"] == 0
     assert result("make", "--as-of", "today")["plan"]["version"] == "2.10.0"
@@ -67,9 +62,9 @@ def test_a_newer_gpu_moves_the_framework_and_its_family_and_nothing_else(index):
     made = make()
     assert made["causes"] == ["pin-moved"] and "torch==1.12.1 became 1.13.1" in made["text"]
     expected = {"torchvision": "0.14.1", "typing-extensions": "4.4", "numpy": "1.23.2", "tqdm": "4.64"}
-    assert expected.items() <= pins().items() and config()["overrides"] == ["torch==1.13.1"]
+    assert expected.items() <= pins().items() and settled()["overrides"] == ["torch==1.13.1"]
     back = result("make", "--gpu", "v100")
-    assert (back["verdict"], back["plan"]["version"]) == ("ok", "1.12.1") and "overrides" not in config()
+    assert (back["verdict"], back["plan"]["version"]) == ("ok", "1.12.1") and "overrides" not in settled()
 
 
 def test_pins_that_cannot_be_had_give_way_one_by_one(index):
@@ -103,7 +98,7 @@ def test_its_own_lock_comes_first():
     )
     made = make()
     assert (made["verdict"], made["plan"]["version"], pins()["tqdm"]) == ("ok", "2.1.2", "4.41")
-    assert "pyyaml" not in pins() and config()["extra"] == ["gpu"] and "Passed over: requirements.txt" in said(made)
+    assert "pyyaml" not in pins() and settled()["extra"] == ["gpu"] and "Passed over: requirements.txt" in said(made)
     Path("uv.lock").write_text(lock.replace("4.41", "4.64"))
     assert result("make", "--locked")["exit"] == 1
     assert result("make")["moved"] == [{"name": "tqdm", "from": "4.41", "to": "4.64"}]
@@ -114,7 +109,7 @@ def test_what_the_person_wrote_is_kept_with_its_comments():
     request = f'# Ours.\ngpu = "t4"\nproject = ".."\nas-of = "2023-01-01"  # why\nbase_image = "{PINNED_BASE}"\n'
     write({"gpu-env/envbuild.toml": request})
     assert result("make")["plan"]["version"] == "1.13.1"
-    assert Path("gpu-env/envbuild.toml").read_text().startswith(request) and "tqdm" in config()["packages"]
+    assert Path("gpu-env/envbuild.toml").read_text().startswith(request) and "tqdm" in settled()["packages"]
 
 
 def test_another_folder_from_the_api_with_the_environment_outside_it(tmp_path):

@@ -12,8 +12,8 @@ import yaml
 
 from envbuild.workflows.ci import write_pipeline
 from tests.support.index import wheel
-from tests.support.making import HEADLINE, contents, make_here, pins
-from tests.support.projects import TRAINS, commit, config, write
+from tests.support.making import HEADLINE, contents, make_here
+from tests.support.projects import TRAINS, commit, settled, write
 from tests.support.running import needs_git, run, shell
 
 pytestmark = [needs_git, pytest.mark.usefixtures("small")]
@@ -107,7 +107,7 @@ def test_a_whole_projects_folder_is_the_same_whatever_else_a_clone_holds(tmp_pat
     assert make_here("--locked")["exit"] == 0
     make_here()
     assert contents() == before
-    assert sent(tmp_path) == {*PROJECT, "notes.txt", "new.py"}
+    assert sent(tmp_path) == {*PROJECT, "notes.txt", "new.py", ".envbuild-ignored-modules"}
 
 
 def test_copied_source_is_the_same_beside_other_environments_and_an_editors_files():
@@ -122,11 +122,11 @@ def test_copied_source_is_the_same_beside_other_environments_and_an_editors_file
 
 
 def test_a_script_that_git_ignores_is_no_entry():
-    write({"outputs/train.py": TRAINS.format("import numpy")})
+    write({"outputs/train.py": TRAINS.format("import tqdm")})
     commit("2026-10-01", {".gitignore": "outputs/\n", "src/mine/main.py": TRAINS.format("")})
     make_here(*HEADLINE, "--project", ".")
-    assert config()["entry"] == ["../src/mine/main.py"]
-    assert "numpy" not in pins()
+    assert settled()["entry"] == ["../src/mine/main.py"]
+    assert "tqdm" not in settled().get("packages", ())
 
 
 def test_the_tag_covers_the_build_files_of_an_editable_package(index):

@@ -16,7 +16,7 @@ def steady(index):
         places[f"envbuild {__version__}"] = "envbuild VERSION"
         for place, name in places.items():
             text = text.replace(place, name)
-        text = re.sub(r"[0-9a-f]{64}", "HASH", text)
+        text = re.sub(r"[0-9a-f]{64}|[0-9a-f]{32}", "HASH", text)
         text = re.sub(r"(envbuild-[\w-]+):[0-9a-f]{12}", r"\1:TAG", text)
         return re.sub(r"\d{8}T\d{6}Z", "DATE", text)
 

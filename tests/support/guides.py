@@ -1,5 +1,6 @@
 """Following a guide as a reader does, and comparing what is printed with what the guide shows."""
 
+import datetime
 import os
 import re
 import shlex
@@ -8,6 +9,7 @@ import subprocess
 import sys
 from typing import NamedTuple
 
+from tests.support.projects import commit
 from tests.support.running import ROOT
 
 GUIDES = [ROOT / "README.md", *sorted((ROOT / "docs/guides").glob("*.md"))]
@@ -33,6 +35,8 @@ def steps(guide):
 def follow(steps, folder, base):
     """`base` gives the base image for a folder's name, in place of the official one. Gives all that was printed."""
     shutil.copytree(ROOT / "examples", folder / "examples", ignore=shutil.ignore_patterns("gpu-env", ".venv"))
+    files = [str(path.relative_to(folder)) for path in (folder / "examples").rglob("*.py")]
+    commit(datetime.date.today().isoformat(), {name: (folder / name).read_text() for name in files}, folder)
     variables = {**os.environ, "PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}", "APT_MIRROR": "base"}
     printed = ""
     for command, shown in steps:

@@ -65,6 +65,11 @@ def config(folder="gpu-env"):
     return tomli.loads(Path(folder, "envbuild.toml").read_text())
 
 
+def settled(folder="gpu-env"):
+    """The request with all that envbuild decided."""
+    return tomli.loads(Path(folder, "envbuild.lock").read_text())["request"]
+
+
 def said(made):
     plan = made["plan"]
     return "\n".join([*plan["notes"], *(f"{one['key']} = {one['value']}: {one['reason']}" for one in plan["inferred"])])

@@ -10,20 +10,6 @@ class ExtensionRules(NamedTuple):
     gigabytes: int
 
 
-class TorchLimit(NamedTuple):
-    """The torch that some releases of an extension are made for."""
-
-    name: str
-    torch: str
-    reason: str
-    versions: str = ""
-
-
-class TorchTool(NamedTuple):
-    torch: str
-    requirement: str
-
-
 class TorchBuilds(NamedTuple):
     torch: str
     cuda: str = ""

@@ -1,6 +1,5 @@
 """The rows that describe a framework and its releases."""
 
-import re
 from typing import NamedTuple
 
 from envbuild.core.arch import Target
@@ -60,25 +59,6 @@ class Build(NamedTuple):
     def pinned(self) -> str:
         """The version with its variant, as most wheels on the framework's own index spell it."""
         return f"{self.version}+{self.index}" if self.index else self.version
-
-
-class Limit(NamedTuple):
-    """A requirement that a release needs and does not declare."""
-
-    requirement: str
-    reason: str
-    versions: str = ""
-    gpus: str = ""
-    install: bool = False  # add the package, as opposed to holding it if present
-    optional: bool = False  # the framework does not bring it, so a plain install need not name it
-
-    @property
-    def package(self) -> str:
-        return re.split(r"[<>=!~ ]", self.requirement)[0]
-
-    @property
-    def range(self) -> str:
-        return self.requirement[len(self.package) :]
 
 
 class ImageNeed(NamedTuple):

@@ -20,12 +20,6 @@ class Standard(NamedTuple):
     pythons: str
 
 
-class Assumed(NamedTuple):
-    requirement: str
-    pythons: str
-    reason: str
-
-
 class Implied(NamedTuple):
     modules: tuple[str, ...]
     imports: tuple[str, ...]
@@ -55,15 +49,6 @@ class Variants(NamedTuple):
     """Distributions that write the same files, so that a mixture of their releases does not import."""
 
     name: str
-
-
-class PackageLimit(NamedTuple):
-    """What some releases of a package need and do not declare."""
-
-    name: str
-    versions: str
-    requirement: str  # on a package, or on `python`
-    reason: str
 
 
 class ImageName(NamedTuple):

@@ -6,17 +6,18 @@ import posixpath
 import re
 from pathlib import Path
 
+from envbuild.core.decisions import Source
 from envbuild.core.findings import WARN, Finding
 from envbuild.core.versions import version, within
-from envbuild.folder.config import Config
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.code import Outside
 from envbuild.projects.discover import LOCKS, find_files
 from envbuild.projects.history import last_commit
-from envbuild.projects.source_file import Need
-from envbuild.stack.request import CONFIG, DEFAULT_FOLDER
-from envbuild.workflows.solve import Solved
-from envbuild.workflows.whole_project import WholeProject
+from envbuild.projects.normalise import still_locked
+from envbuild.projects.overview import Overview
+from envbuild.settle.imports import Imports
+from envbuild.settle.solving import Solved, Solving
+from envbuild.stack.request import CONFIG, DEFAULT_FOLDER, Request
 from envbuild.world.files import from_folder
 
 IDLE_DAYS = 365
@@ -31,26 +32,25 @@ def about_the_files(solved: Solved, folder: Path, matrix: Matrix) -> list[Findin
         fix = f"If the project needs one, name its Debian package under `system` in {CONFIG}. `without` silences this."
         findings.append(Finding("missing-tool", WARN, message, fix))
     if moved := _moved_pins(solved, matrix):
-        fix = (
-            f"The plan gives the reasons. To accept an override, delete its line under [reasons] in {folder / CONFIG}."
-        )
+        fix = f"The plan gives the reasons. To accept one, add it to `overrides` or `without` in {folder / CONFIG}."
         findings.append(Finding("pin-moved", WARN, f"The project's own pins gave way: {_listed(moved)}.", fix))
     return findings
 
 
 def _moved_pins(solved: Solved, matrix: Matrix) -> list[str]:
     """Those of the project's files and of its lock. An override that the person wrote or accepted is no news."""
-    pins, inferences = solved.resolution.pins, solved.config.inferences()
-    inferred = {one.value.partition("=")[0] for one in inferences if one.key == "overrides"}
-    accepted = {one.name for one in solved.dependencies.overrides} - inferred
+    pins, request = solved.pins, solved.request
+    inferred = {decision.package for decision in request.decided("overrides")}
+    accepted = {line.name for line in solved.dependencies.overrides} - inferred
     asked: dict[str, list[str]] = {}
-    for one in solved.project.locked:
-        asked.setdefault(one.name, []).append(str(one.requirement.specifier))
+    for one in still_locked(solved.project, request):
+        asked.setdefault(one.name, []).append(f"=={version(one.exact).public}")
     for one in (*solved.project.requirements, *solved.project.constraints):
         name = row.to if (row := matrix.packages.mend(one.name)) else one.name
-        if name in inferred or (name in matrix.families and inferred.intersection(matrix.framework_names)):
+        follows = name in matrix.families and inferred.intersection(matrix.framework_names)
+        if one.source is Source.PROJECT and (name in inferred or follows):
             asked.setdefault(name, [re.sub(r"\+[\w.]+", "", str(one.requirement.specifier))])
-    moved = [f"{one.value} is left out" for one in inferences if one.key == "without"]
+    moved = [f"{decision.value} is left out" for decision in request.decided("without")]
     for name, ranges in asked.items():
         pin = pins.get(name) or pins.get(f"{name}-gpu")
         if not pin or not pin.version or name in accepted or matrix.packages.is_pinned_by_framework(name):
@@ -60,15 +60,14 @@ def _moved_pins(solved: Solved, matrix: Matrix) -> list[str]:
     return moved
 
 
-def about_the_imports(whole: WholeProject, solved: Solved, better: str = "") -> list[Finding]:
+def about_the_imports(imports: Imports, solved: Solved, better: str = "") -> list[Finding]:
     """`better` is the command that would add the well-known ones."""
-    needed = [one for one in whole.overview.reached.imports if one.need is Need.AT_START]
     by_top: dict[str, Outside] = {}
-    for one in whole.lacking(needed, solved):
+    for one in imports.lacking(imports.needs.at_start, solved):
         by_top.setdefault(one.module.partition(".")[0], one)
     findings = []
     for top, one in by_top.items():
-        line = next(iter(whole.provided.well_known(one)), "") or whole.matrix.imports.elsewhere(top)
+        line = next(iter(imports.matrix.imports.well_known(one.spellings)), "") or imports.matrix.imports.elsewhere(top)
         if one.absent:
             fix = (
                 f"{one.absent} is the project's own, and is empty. For a submodule, run `git submodule update --init`."
@@ -84,11 +83,10 @@ def about_the_imports(whole: WholeProject, solved: Solved, better: str = "") -> 
     return findings
 
 
-def files_told(whole: WholeProject, solved: Solved, folder: Path) -> list[str]:
+def notes_on_files(overview: Overview, solved: Solved, folder: Path, matrix: Matrix) -> list[str]:
     """Notes for the plan of a project read whole."""
-    overview = whole.overview
     read = {from_folder(folder, path) for path in solved.project.texts}
-    found = find_files(overview.tree, overview.entries, whole.matrix)
+    found = find_files(overview.tree, overview.entries, matrix)
     unread = [path for path in (*found.used, *found.passed_over) if overview.tree.root / path not in read]
     notes = [*overview.tree.notes, *overview.reached.notes]
     if unread:
@@ -98,21 +96,22 @@ def files_told(whole: WholeProject, solved: Solved, folder: Path) -> list[str]:
     return notes
 
 
-def whole_command(around: WholeProject, config: Config) -> str:
+def whole_command(solving: Solving, overview: Overview, request: Request) -> str:
     """The command that reads whole the project of some files that were given."""
-    typed, root = around.solving.as_typed(config), os.path.relpath(around.overview.tree.root)
+    typed, root = solving.as_typed(request), os.path.relpath(overview.tree.root)
     out = "" if root == "." and not typed.out else typed.out or DEFAULT_FOLDER
     return typed._replace(requirements=(), project=root, out=out).command("make")
 
 
-def about_plain_files(whole: WholeProject, solved: Solved, folder: Path) -> list[Finding]:
+def about_plain_files(imports: Imports, solved: Solved, folder: Path) -> list[Finding]:
     """For `-r` alone, which reads only what it is given: where reading the project whole would do better."""
-    request, tree = solved.config.request, whole.overview.tree
-    typed = whole.solving.as_typed(solved.config)
-    better = whole_command(whole, solved.config)
-    findings = about_the_imports(whole, solved, better)
+    request, overview = solved.request, imports.needs.overview
+    typed = imports.solving.as_typed(request)
+    better = whole_command(imports.solving, overview, request)
+    findings = about_the_imports(imports, solved, better)
     given = {posixpath.basename(path) for path in request.requirements}
     unpinned = [one for one in (*solved.dependencies.packages, *solved.dependencies.on_frameworks()) if not one.exact]
+    unpinned = [line for line in unpinned if line.source is not Source.RULE]
     if given.intersection(LOCKS) or not unpinned:
         return findings
     beside = (Path(path).with_name(name) for path in typed.requirements for name in LOCKS)
@@ -120,7 +119,7 @@ def about_plain_files(whole: WholeProject, solved: Solved, folder: Path) -> list
         message = f"{lock} lies beside the file given, and its pins were not used."
         command = typed._replace(requirements=(str(lock),)).command("make")
         findings.append(Finding("lock-ignored", WARN, message, f"To use them:\n  {command}"))
-    change = None if request.as_of else last_commit(tree, folder)
+    change = None if request.as_of else last_commit(overview.tree, folder)
     if change and (datetime.date.today() - datetime.date.fromisoformat(change.date)).days > IDLE_DAYS:
         message = f"The project's code last changed on {change.date}, and {unpinned[0].name} and the rest are today's."
         fix = f"To lock it as of its time:\n  {better}\nTo keep today's, add --as-of today."

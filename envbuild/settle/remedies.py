@@ -4,25 +4,25 @@ import datetime
 import re
 from collections.abc import Iterator
 
-from envbuild.core.locked_plan import Inference
+from envbuild.core.decisions import Decision, Source
 from envbuild.core.versions import admits_python, version
 from envbuild.projects.code import Outside
 from envbuild.projects.source_file import Need
-from envbuild.resolve.offers import Offers
+from envbuild.settle.dates import shifted
+from envbuild.settle.needs import CodeNeeds
+from envbuild.settle.solving import Solved, Solving
 from envbuild.suite.entries import Attempt
-from envbuild.workflows.solve import Solved
-from envbuild.workflows.whole_project import WholeProject
 
 STEPS_BACK = (180, 540, 1080)  # days
 STEP_AHEAD = 150  # days
 GRACE = 7  # days after a release, in which its neighbours followed it
-Remedy = list[Inference]
+Remedy = list[Decision]
 
 
 class Remedies:
-    def __init__(self, whole: WholeProject, solved: Solved) -> None:
-        self.whole, self.solved, self.matrix = whole, solved, whole.matrix
-        self.pins, self.python = solved.resolution.pins, solved.resolution.plan.python
+    def __init__(self, solving: Solving, needs: CodeNeeds, solved: Solved) -> None:
+        self.solving, self.needs, self.solved, self.matrix = solving, needs, solved, solving.matrix
+        self.pins, self.python = solved.pins, solved.python
 
     def for_import(self, failure: Attempt) -> Iterator[Remedy]:
         if failure.is_missing and failure.in_project:
@@ -32,7 +32,7 @@ class Remedies:
         if failure.is_missing:
             pythons = self.matrix.imports.pythons_with(failure.module)
         if pythons and not admits_python(pythons, self.python):
-            yield [Inference("constraints", f"python{pythons}", why)]
+            yield [_learned("constraints", f"python{pythons}", why)]
         if failure.is_missing:
             yield from self._missing(failure, why)
             return
@@ -50,9 +50,9 @@ class Remedies:
         """A release that has a wheel, or else an older Python, which more old packages have wheels for."""
         why = f"{name} does not build from source on Python {self.python}"
         if name in self.pins:
-            for release in self._offers(self.solved.config.request.date).with_wheels(name, self.python)[:1]:
-                yield [Inference("overrides", f"{name}=={release}", why)]
-        yield [Inference("constraints", f"python<{self.python}", why)]
+            for release in self.solving.offers(self.solved.request.date).with_wheels(name, self.python)[:1]:
+                yield [_learned("overrides", f"{name}=={release}", why)]
+        yield [_learned("constraints", f"python<{self.python}", why)]
 
     def for_library(self, failure: Attempt) -> tuple[str, ...]:
         """The Debian packages for a shared library that the import could not open."""
@@ -61,11 +61,11 @@ class Remedies:
 
     def _missing(self, failure: Attempt, why: str) -> Iterator[Remedy]:
         imported = Outside(failure.module, (), Need.AT_START, failure.where)
-        imported = imported._replace(absent=self.whole.overview.code.absent(failure.module))
-        line, source = self.whole.requirement_for(imported, self.solved)
+        imported = imported._replace(absent=self.needs.overview.code.absent(failure.module))
+        packages = [_learned("packages", package.value, why) for package in self.needs.packages_for([imported])]
         limits = [hint.requirement for hint in self.matrix.imports.hints if failure.module in hint.uses]
-        if line:
-            yield [Inference("packages", line, why + source), *(Inference("constraints", one, why) for one in limits)]
+        if packages:
+            yield [*packages, *(_learned("constraints", one, why) for one in limits)]
         elif failure.importer:  # a later release may have come to need it without saying so
             yield from self._earlier(failure.importer, why, STEPS_BACK[:1])
 
@@ -73,27 +73,27 @@ class Remedies:
         """The newer of two packages goes back to the other's time. If it cannot, the older comes forward."""
         (_, older), (day, newer) = sorted((self._released(name), name) for name in (provider, importer))
         if then := self._released(older):
-            yield from self._held(newer, _shifted(then, GRACE), f"it is held to the time of {older}, since {why}")
+            yield from self._held(newer, shifted(then, GRACE), f"it is held to the time of {older}, since {why}")
         if day and older not in self.matrix.framework_names:
-            release = self._offers(_shifted(day, GRACE)).newest(older, "", self.python).release
+            release = self.solving.offers(shifted(day, GRACE)).newest(older, "", self.python).release
             if release and version(release) > version(self.pins[older].version):
                 yield [
-                    Inference("overrides", f"{older}=={release}", f"it is brought to the time of {newer}, since {why}")
+                    _learned("overrides", f"{older}=={release}", f"it is brought to the time of {newer}, since {why}")
                 ]
 
     def _earlier(self, name: str, why: str, steps: tuple[int, ...]) -> Iterator[Remedy]:
         day = self._released(name)
         for days in (1, *steps) if day else ():
-            yield from self._held(name, _shifted(day, -days), why)
+            yield from self._held(name, shifted(day, -days), why)
 
     def _ahead(self, name: str, why: str) -> Iterator[Remedy]:
         """A project that was written against a nightly build needs the release that followed its date."""
-        day = self.solved.config.request.date
+        day = self.solved.request.date
         if not day or not self._released(name) or self._is_pinned(name) or name in self.matrix.families:
             return
-        release = self._offers(_shifted(day, STEP_AHEAD)).newest(name, "", self.python).release
+        release = self.solving.offers(shifted(day, STEP_AHEAD)).newest(name, "", self.python).release
         if release and version(release) > version(self.pins[name].version):
-            yield [Inference("overrides", f"{name}=={release}", f"it is newer than the project, since {why}")]
+            yield [_learned("overrides", f"{name}=={release}", f"it is newer than the project, since {why}")]
 
     def _is_pinned(self, name: str) -> bool:
         dependencies = self.solved.dependencies
@@ -102,22 +102,19 @@ class Remedies:
     def _held(self, name: str, day: str, why: str) -> Iterator[Remedy]:
         if self._is_pinned(name):
             return
-        release = self._offers(day).newest(name, "", self.python).release
+        release = self.solving.offers(day).newest(name, "", self.python).release
         if release and version(release) < version(self.pins[name].version):
-            yield [Inference("constraints", f"{name}<={release}", why)]
+            yield [_learned("constraints", f"{name}<={release}", why)]
 
     def _earlier_dates(self, why: str) -> Iterator[Remedy]:
-        day = self.solved.config.request.date or datetime.date.today().isoformat()
+        day = self.solved.request.date or datetime.date.today().isoformat()
         for days in STEPS_BACK:
-            yield [Inference("as_of", _shifted(day, -days), f"on {day}, {why}")]
+            yield [_learned("as_of", shifted(day, -days), f"on {day}, {why}")]
 
     def _released(self, name: str) -> str:
         pin = self.pins.get(name)
-        return self._offers("").released(name, pin.version) if pin and pin.version else ""
-
-    def _offers(self, day: str) -> Offers:
-        return Offers(self.whole.solving.resolver.index, self.whole.solving.hardware.platform, day)
+        return self.solving.offers("").released(name, pin.version) if pin and pin.version else ""
 
 
-def _shifted(day: str, days: int) -> str:
-    return (datetime.date.fromisoformat(day) + datetime.timedelta(days)).isoformat()
+def _learned(key: str, value: str, reason: str) -> Decision:
+    return Decision(key, value, reason, Source.MEND)

@@ -1,0 +1,49 @@
+"""A value that envbuild chose for a request, and on whose authority."""
+
+import re
+from enum import Enum
+from typing import NamedTuple
+
+from packaging.utils import canonicalize_name
+
+
+class Source(Enum):
+    """Strongest first."""
+
+    PERSON = "person"  # options, envbuild.toml, --upgrade
+    GPU = "gpu"  # what the hardware can run
+    RULE = "rule"  # a row of the matrix
+    INDEX = "index"  # what can be had for this Python
+    MEND = "mend"  # what --mend learned by running the code
+    PROJECT = "project"  # its dependency files
+    CODE = "code"  # its imports and the names that it uses
+    HISTORY = "history"  # its date
+    GUESS = "guess"  # a date that no history confirms
+
+    @property
+    def is_saved(self) -> bool:
+        """Whether envbuild.toml keeps it, since it cannot be worked out again."""
+        return self in (Source.MEND, Source.HISTORY, Source.GUESS)
+
+
+# Two kinds of decision have no key in envbuild.toml. The value of each is a pin.
+LATER = "later"  # a release that is taken although it is newer than the date
+SUPERSEDED = "superseded"  # a pin of the project's own lock that --upgrade moved past
+
+
+class Decision(NamedTuple):
+    key: str
+    value: str
+    reason: str
+    source: Source
+
+    @property
+    def package(self) -> str:
+        return package_of(self.value)
+
+    def as_json(self) -> dict[str, str]:
+        return {"key": self.key, "value": self.value, "reason": self.reason, "source": self.source.value}
+
+
+def package_of(requirement: str) -> str:
+    return canonicalize_name(re.split(r"[^\w.-]", requirement.strip())[0])

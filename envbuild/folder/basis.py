@@ -1,0 +1,64 @@
+"""What a lock was worked out from, so that a later run can tell offline whether any of it has changed."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from envbuild.core.decisions import Source
+from envbuild.core.errors import BadInput
+from envbuild.core.secrets import redact
+from envbuild.matrix.catalogue import Matrix
+from envbuild.projects.build_settings import build_settings
+from envbuild.projects.buildfiles import Declared
+from envbuild.projects.project import Dependency
+from envbuild.projects.read import read_project
+from envbuild.stack.decided import withdraw
+from envbuild.stack.request import Request
+from envbuild.world.files import from_folder
+
+
+class Basis(NamedTuple):
+    """Digests of meanings, which an edit of a comment or of a linter's settings leaves alone."""
+
+    files: str  # of the dependency files. Empty if only their text can be compared
+    code: str  # of what the project's code calls for
+    rules: str
+
+
+def digest(meaning: object) -> str:
+    return hashlib.sha256(json.dumps(meaning, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def digest_files(request: Request, folder: Path, matrix: Matrix) -> str:
+    """Empty where the files cannot be read without a secret, or without running a setup.py."""
+    computed = []
+
+    def backend(path: str, package: Declared) -> None:
+        computed.append(path)
+
+    request = withdraw(request, request.decided("packages"))._replace(constraints=())
+    try:
+        project = read_project(request, folder, matrix, backend)
+    except BadInput:
+        return ""
+    if computed:
+        return ""
+    constraints = [line for line in project.constraints if line.source is Source.PROJECT]
+    lists = (project.requirements, constraints, project.overrides, project.locked, project.locked_links.values())
+    places = (project.indexes, project.last_indexes, project.instead_of_default, project.pages)
+    return digest(
+        {
+            "lines": [_spelled(lines) for lines in lists],
+            "places": [[redact(url) for url in urls] for urls in places],
+            "sourced": sorted((one.name, redact(one.place), one.marker, one.unless_public) for one in project.sourced),
+            "own": [(local, build_settings(from_folder(folder, local.path))) for local in project.locals],
+            "system": [project.system, project.private, project.python, project.python_hint, project.cuda_hint],
+            "flags": [project.prereleases, project.no_index],
+        }
+    )
+
+
+def _spelled(lines: Iterable[Dependency]) -> list[tuple[str, bool, list[str]]]:
+    return sorted((redact(str(line.requirement)), line.from_conda, sorted(line.hashes)) for line in lines)

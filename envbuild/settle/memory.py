@@ -1,0 +1,45 @@
+"""What a run takes over from the decisions of the lock before it."""
+
+from envbuild.core.decisions import SUPERSEDED, Decision, Source
+from envbuild.folder.basis import Basis
+from envbuild.folder.demands import Demands
+from envbuild.folder.lock import Lock
+from envbuild.stack.decided import changed_keys, decide
+from envbuild.stack.request import Request
+
+_ON_PACKAGES = ("packages", "constraints", "overrides")
+
+
+def with_saved_sources(request: Request, lock: Lock) -> Request:
+    """envbuild.toml keeps a decision's reason, and only the lock its source."""
+    sources = {(decision.key, decision.value): decision.source for decision in lock.request.decisions}
+    decisions = []
+    for decision in request.decisions:
+        source = sources.get((decision.key, decision.value), decision.source)
+        decisions.append(decision._replace(source=source) if source.is_saved else decision)
+    return request._replace(decisions=tuple(decisions))
+
+
+def outdated_lessons(request: Request, lock: Lock, demands: Demands) -> list[Decision]:
+    """What --mend learned of a package, where the project has since said something else of it."""
+    if not lock.basis:
+        return []
+    learned = [one for one in request.decisions if one.source is Source.MEND and one.key in _ON_PACKAGES]
+    return [one for one in learned if demands.declared(one.package) != lock.demands.declared(one.package)]
+
+
+def with_upgrades_kept(request: Request, lock: Lock, demands: Demands) -> Request:
+    """A pin that --upgrade moved past stays behind, until the project's lock changes it."""
+    declared = demands.declared()
+    return decide(request, [decision for decision in lock.request.decided(SUPERSEDED) if decision.value in declared])
+
+
+def settled_before(
+    request: Request, lock: Lock, basis: Basis, demands: Demands, found: tuple[Decision, ...]
+) -> Request | None:
+    """The lock's request, if nothing that it was worked out from has changed. `found` has today's reasons."""
+    if basis != lock.basis or demands.declared() != lock.demands.declared() or changed_keys(request, lock.request):
+        return None
+    current = {(one.key, one.value, one.source): one for one in reversed((*request.decisions, *found))}
+    decisions = [current.get((one.key, one.value, one.source), one) for one in lock.request.decisions]
+    return lock.request._replace(decisions=tuple(decisions))

@@ -1,0 +1,128 @@
+"""`make --mend`: install the lock, try the entries' imports, and change the request until they work."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.utils import canonicalize_name
+
+from envbuild.core.decisions import Decision, Source
+from envbuild.core.findings import FAIL, WARN, Finding
+from envbuild.folder.environment import Environment
+from envbuild.render.lockfiles import lock_files
+from envbuild.settle.loop import Adviser, Change
+from envbuild.settle.needs import CodeNeeds
+from envbuild.settle.remedies import Remedies, Remedy
+from envbuild.settle.solving import Solved, Solving
+from envbuild.stack.request import CONFIG
+from envbuild.virtualenv.rehearsal import Outcome, Rehearsal
+
+MAX_ROUNDS = 8  # each installs the lock and tries the imports
+MAX_REMEDIES = 20  # some do not resolve, and never reach a round
+
+
+class Round(NamedTuple):
+    solved: Solved
+    environment: Environment
+    outcome: Outcome
+
+    @property
+    def complaint(self) -> str:
+        failure = self.outcome.failure
+        return failure.error if failure else self.outcome.unbuilt
+
+    def installed(self, solved: Solved) -> bool:
+        return (solved.python, solved.pins) == (self.solved.python, self.solved.pins)
+
+    def got_further_than(self, other: "Round") -> bool:
+        if not self.complaint:
+            return True
+        return self.complaint != other.complaint and self.outcome.progress >= other.outcome.progress
+
+
+class Mend(Adviser):
+    """It comes last, so that what it tries is what would be written."""
+
+    def __init__(
+        self, solving: Solving, needs: CodeNeeds, assemble: Callable[[Solved], Environment], scratch: Path
+    ) -> None:
+        super().__init__(solving)
+        self._needs, self._assemble = needs, assemble
+        self._rehearsal = Rehearsal(scratch, needs.overview.tree, solving.resolver.uv, self.matrix, solving.progress)
+        self._best: Round | None = None
+        self._rounds = 0
+        self._tried: set[str] = set()
+
+    def improve(self, solved: Solved) -> Iterator[Change]:
+        best = self._round_of(solved)
+        failure = best.outcome.failure
+        if self._beyond_this_machine(best):
+            if failure:
+                lacking = set(self._remedies(solved).for_library(failure)).difference(best.environment.system)
+                reason = f"{failure.where} raised {failure.error}"
+                yield Change(tuple(Decision("system", name, reason, Source.MEND) for name in sorted(lacking)))
+            return
+        for remedy in self._remedies_for(best):
+            named = " and ".join(f"{decision.key} = {decision.value}" for decision in remedy)
+            if named not in self._tried and self._rounds < MAX_ROUNDS and len(self._tried) < MAX_REMEDIES:
+                self._tried.add(named)
+                self.solving.progress(f"Trying {named}: {remedy[0].reason}")
+                yield Change(tuple(remedy), accepts=self._gets_further, may_relax=True)
+
+    def findings(self) -> list[Finding]:
+        """Of the last result that the loop put to it."""
+        assert self._best
+        best = self._best
+        outcome = best.outcome
+        if reason := self._beyond_this_machine(best):
+            message = f"The imports could not all be tried on this machine: {reason}."
+            return [Finding("imports-unproven", WARN, message, "`envbuild build` tries them in the image.")]
+        if outcome.unbuilt:
+            message = f"{outcome.unbuilt} does not build from source.\n{outcome.unbuilt_log}"
+            return [Finding("build-failed", FAIL, message, f"Give another release under `overrides` in {CONFIG}.")]
+        failed = [attempt for attempt in outcome.attempts if attempt.error]
+        return [attempt.finding("No change that --mend tried got further.") for attempt in failed]
+
+    def _round_of(self, solved: Solved) -> Round:
+        if self._best is None or not self._best.installed(solved):
+            self._best = self._rehearse(solved)
+        return self._best
+
+    def _rehearse(self, solved: Solved) -> Round:
+        self._rounds += 1
+        environment = self._assemble(solved)
+        return Round(solved, environment, self._rehearsal.run(environment, lock_files(environment, self.matrix).files))
+
+    def _gets_further(self, candidate: Solved) -> bool:
+        assert self._best
+        if self._best.installed(candidate):
+            return False
+        tried = self._rehearse(candidate)
+        if not tried.got_further_than(self._best):
+            return False
+        self._best = tried
+        return True
+
+    def _remedies(self, solved: Solved) -> Remedies:
+        return Remedies(self.solving, self._needs, solved)
+
+    def _remedies_for(self, best: Round) -> Iterator[Remedy]:
+        if best.outcome.unbuilt:
+            yield from self._remedies(best.solved).for_build(best.outcome.unbuilt)
+        elif best.outcome.failure:
+            yield from self._remedies(best.solved).for_import(best.outcome.failure)
+
+    def _beyond_this_machine(self, best: Round) -> str:
+        """Why the failure says nothing of the image, if that is so."""
+        outcome, failure = best.outcome, best.outcome.failure
+        if outcome.unbuilt and (headers := self.matrix.projects.source_build(outcome.unbuilt).headers):
+            return f"{outcome.unbuilt} builds with Debian's {', '.join(headers)}, which the image gets"
+        if not failure:
+            return ""
+        if packages := self._remedies(best.solved).for_library(failure):
+            return f"{failure.importer or failure.entry} needs Debian's {', '.join(packages)}, which the image gets"
+        top = failure.module.partition(".")[0]
+        missing = {canonicalize_name(top), *self.matrix.imports.providers(top)}
+        if not failure.provider and (uncompiled := missing.intersection(outcome.left_out)):
+            return f"{min(uncompiled)} holds CUDA code, which only the image compiles"
+        return ""

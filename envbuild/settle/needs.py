@@ -1,0 +1,74 @@
+"""What a project's code calls for, as far as can be told offline: packages, and ranges of them."""
+
+from functools import cached_property
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from envbuild.core.decisions import Decision, Source
+from envbuild.matrix.catalogue import Matrix
+from envbuild.projects.code import Outside
+from envbuild.projects.entries import scripts_in
+from envbuild.projects.overview import Overview, hinted
+from envbuild.projects.source_file import Need
+from envbuild.settle.extras import Extras
+from envbuild.stack.request import Request
+
+MAX_SCRIPTS = 200
+
+
+class CodeNeeds:
+    def __init__(self, overview: Overview, request: Request, extras: Extras, matrix: Matrix) -> None:
+        self.overview, self.extras, self._request, self._matrix = overview, extras, request, matrix
+
+    @cached_property
+    def at_start(self) -> list[Outside]:
+        """What the entries need in order to start."""
+        return [outside for outside in self.overview.reached.imports if outside.need is Need.AT_START]
+
+    @cached_property
+    def imports(self) -> list[Outside]:
+        """Those, and beyond them only what is light: no framework, and nothing to compile."""
+        overview = self.overview
+        useful = [outside for outside in overview.others.imports if outside.need is Need.AT_START]
+        # A Dockerfile leaves much to its base image. With no other file, nothing says what the rest of the code needs.
+        if all("dockerfile" in Path(path).name.lower() for path in self._request.requirements):
+            useful += [outside for outside in overview.reached.imports if outside.need is Need.LATER]
+            everything = overview.code.reach(scripts_in(overview.tree)[:MAX_SCRIPTS])
+            useful += [outside for outside in everything.imports if outside.need is Need.AT_START]
+        every = [*self.at_start, *filter(self._is_light, useful)]
+        return [outside for outside in every if not self._matrix.imports.is_standard(outside.module)]
+
+    def packages_for(self, imports: list[Outside]) -> list[Decision]:
+        """One for each import that can be served without a guess."""
+        decisions: dict[str, Decision] = {}
+        for outside in imports:
+            if decision := self._package_for(outside):
+                decisions.setdefault(decision.value, decision)
+        return list(decisions.values())
+
+    @cached_property
+    def ranges(self) -> list[Decision]:
+        """On packages, and on Python."""
+        lines = [(str(requirement), reason) for requirement, reason in hinted(self.overview.reached, self._matrix)]
+        for outside in self.at_start:
+            if pythons := self._matrix.imports.pythons_with(outside.module):
+                lines.append((f"python{pythons}", f"{outside.where} imports {outside.module}"))
+        return [Decision("constraints", line, reason, Source.CODE) for line, reason in lines]
+
+    def _package_for(self, outside: Outside) -> Decision | None:
+        if outside.absent:
+            return None
+        names, reason = self._matrix.imports.well_known(outside.spellings), f"{outside.where} imports {outside.module}"
+        spelled = names or [canonicalize_name(outside.module.partition(".")[0])]
+        for extra, lines in self.extras.added.items():
+            for line in lines:
+                if line.name in spelled and not line.requirement.url:
+                    reason += f", and the extra `{extra}` declares it"
+                    return Decision("packages", str(line.requirement), reason, Source.CODE)
+        return Decision("packages", names[0], reason, Source.CODE) if names else None
+
+    def _is_light(self, outside: Outside) -> bool:
+        matrix = self._matrix
+        names = matrix.imports.well_known(outside.spellings)[:1]
+        return any(not matrix.packages.compiled(name) and name not in matrix.imports.rules.heavy for name in names)

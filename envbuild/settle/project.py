@@ -1,0 +1,153 @@
+"""What `make` settles: a framework alone, the dependency files that were given, or a project whole."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from envbuild.core.decisions import Decision, Source
+from envbuild.core.findings import FAIL, WARN, Finding, verdict
+from envbuild.core.versions import within
+from envbuild.folder.basis import Basis, digest, digest_files
+from envbuild.folder.config import Config
+from envbuild.folder.demands import Demands
+from envbuild.folder.environment import Environment
+from envbuild.folder.lock import Lock
+from envbuild.folder.previous import PreviousLock
+from envbuild.matrix.catalogue import Matrix
+from envbuild.projects.overview import assistants, date_of
+from envbuild.resolve.resolving import NoFramework
+from envbuild.settle import findings, memory
+from envbuild.settle.dates import Dates
+from envbuild.settle.dependents import Dependents
+from envbuild.settle.extensions import Prebuilt, Toolchain
+from envbuild.settle.extras import Extras
+from envbuild.settle.gpu_packages import GpuPackages
+from envbuild.settle.imports import Imports
+from envbuild.settle.loop import Adviser, Loop
+from envbuild.settle.needs import CodeNeeds
+from envbuild.settle.relax import Relax
+from envbuild.settle.rules import Rules
+from envbuild.settle.solving import Solved, Solving
+from envbuild.settle.survey import survey, trainers_of
+from envbuild.settle.wheels import Wheels
+from envbuild.stack.decided import decide, withdraw
+from envbuild.stack.request import CONFIG, TODAY, Hardware, Request
+from envbuild.world.processes import Show
+
+
+class OpenProject:
+    def __init__(self, config: Config, folder: Path, hardware: Hardware, matrix: Matrix, progress: Show) -> None:
+        if config.request.project:
+            progress("Reading the project")
+        self._survey = found = survey(config.request, folder, config.member, matrix)
+        self.solving = solving = Solving(found.request, folder, config.member, hardware, matrix, progress)
+        solving.in_code = found.in_code
+        self.request, self.notes = found.request, list[str]()
+        self.overview = found.overview if config.request.project else None
+        self._imports = None
+        if found.overview:
+            needs = CodeNeeds(found.overview, found.request, Extras(found.request, solving.read_project), matrix)
+            self._imports = Imports(solving, needs)
+            if self.overview:
+                self.request = self._with_first_decisions(self._with_date(self.request, needs), needs)
+        self.basis = Basis(digest_files(self.request, folder, matrix), found.digest, digest(matrix.rules))
+
+    def remember(self, lock: Lock, is_upgrade: bool) -> None:
+        """Bring in what the last run decided, as far as it still holds."""
+        demands = Demands.of(self.solving.read_project(self.request), {})
+        request = memory.with_saved_sources(self.request, lock)
+        outdated = memory.outdated_lessons(request, lock, demands)
+        for lesson in outdated:
+            setting = f"{lesson.key} = {lesson.value}"
+            self.notes.append(f"{CONFIG} no longer has {setting}, since the project has changed {lesson.package}.")
+        self.request = memory.with_upgrades_kept(withdraw(request, outdated), lock, demands)
+        if not is_upgrade:
+            settled = memory.settled_before(self.request, lock, self.basis, demands, self._survey.decisions)
+            self.request = settled or self.request
+
+    def settle(self, request: Request, kept: PreviousLock) -> Solved:
+        return self._settle(request, kept, [])
+
+    def mend(
+        self, request: Request, kept: PreviousLock, assemble: Callable[[Solved], Environment]
+    ) -> tuple[Solved, list[Finding]]:
+        """Also gives what trying the imports showed."""
+        from envbuild.settle.mend import Mend  # few runs need all that it loads
+        from envbuild.virtualenv.scratch import scratch_folder
+
+        assert self._imports
+        if not self._imports.needs.overview.entries:
+            message = "The project has no entry script, so no imports were tried."
+            return self.settle(request, kept), [Finding("imports-unproven", WARN, message, "Name one with --entry.")]
+
+        def assemble_as_written(solved: Solved) -> Environment:
+            return assemble(Prebuilt(self.solving).report(solved) if request.prebuilt else solved)
+
+        with scratch_folder("mend-") as scratch:
+            mend = Mend(self.solving, self._imports.needs, assemble_as_written, scratch)
+            return self._settle(request, kept, [mend]), mend.findings()
+
+    def findings(self, solved: Solved, rehearsed: list[Finding] | None) -> list[Finding]:
+        """`rehearsed` is what trying the imports showed, which outweighs reading them."""
+        folder = self.solving.folder
+        found = [*(rehearsed or ()), *findings.about_the_files(solved, folder, self.solving.matrix)]
+        if self._imports and not self.overview:
+            found += findings.about_plain_files(self._imports, solved, folder)
+        elif self._imports and (rehearsed is None or (rehearsed and verdict(rehearsed) != FAIL)):
+            found += findings.about_the_imports(self._imports, solved)
+        return [*found, *solved.resolution.findings, *solved.findings]
+
+    def notes_on_files(self, solved: Solved) -> list[str]:
+        if not self.overview:
+            return []
+        return findings.notes_on_files(self.overview, solved, self.solving.folder, self.solving.matrix)
+
+    def _settle(self, request: Request, kept: PreviousLock, last: list[Adviser]) -> Solved:
+        solving = self.solving
+        advisers = [Dates(solving), Rules(solving), GpuPackages(solving)]
+        if self._imports and self.overview:
+            advisers += [Relax(solving, request), Wheels(solving), Dependents(solving), self._imports]
+        advisers.append(Toolchain(solving))
+        if request.prebuilt:
+            advisers.append(Prebuilt(solving))
+        try:
+            return Loop(solving, [*advisers, *last]).settle(request, kept)
+        except NoFramework:
+            if not self._survey.overview or not solving.in_code:
+                raise
+            name, command = solving.in_code[0], findings.whole_command(solving, self._survey.overview, request)
+            raise NoFramework(
+                f"Its code imports {name}. Add --framework {name}, or read it whole:\n  {command}"
+            ) from None
+
+    def _with_date(self, request: Request, needs: CodeNeeds) -> Request:
+        if request.as_of:
+            return request
+        date = date_of(needs.overview.tree, self.solving.folder, self.solving.matrix)
+        if not any(link.uploaded for link in self.solving.resolver.index.links("pip")):
+            date = Decision("as_of", TODAY, "the index does not say when its files appeared", Source.HISTORY)
+        return decide(request, [date])
+
+    def _with_first_decisions(self, request: Request, needs: CodeNeeds) -> Request:
+        """Those that need the dependency files to be read, and come before anything is resolved."""
+        matrix = self.solving.matrix
+        _, dependencies = self.solving.read(request)
+        if not dependencies.frameworks and not request.extra and (extra := needs.extras.holding_a_framework(matrix)):
+            reason = "the project declares its framework there"
+            request = decide(request, [Decision("extra", extra, reason, Source.PROJECT)])
+            _, dependencies = self.solving.read(request)
+        request = decide(
+            request, assistants(needs.overview, trainers_of(request, matrix), dependencies.frameworks, matrix)
+        )
+        for decision in needs.ranges:
+            if decision.package in matrix.framework_names:
+                declared = ",".join(
+                    str(clause) for line in dependencies.on(decision.package) for clause in line.requirement.specifier
+                )
+                allowed = [
+                    release for release in matrix.framework(decision.package).releases if within(release, declared)
+                ]
+                if not allowed or any(map(Requirement(decision.value).specifier.contains, allowed)):
+                    request = decide(request, [decision])
+        return request

@@ -1,0 +1,145 @@
+"""Letting a whole project's pins give way, as little as lets it resolve and run."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from envbuild.core.decisions import Decision, Source
+from envbuild.core.errors import EnvbuildError
+from envbuild.core.versions import admits_python, at_least, numbers, series, version
+from envbuild.projects.normalise import Dependencies
+from envbuild.projects.project import Dependency
+from envbuild.resolve.addons import LockedAddon, misfits
+from envbuild.resolve.conflicts import NoRelease, Refused
+from envbuild.resolve.python_choice import NoPython
+from envbuild.resolve.uv import NoSolution
+from envbuild.settle.dates import resolve_undated
+from envbuild.settle.gpu_packages import hold_to_fit
+from envbuild.settle.loop import Adviser, Change
+from envbuild.settle.solving import Solved, Solving
+from envbuild.stack.nearest import nearest_running
+from envbuild.stack.request import Request, read_spec
+from envbuild.stack.search import first_running
+
+MAX_MOVES = 2  # of the framework, for one GPU package's sake
+
+
+class Relax(Adviser):
+    relaxes = True
+
+    def __init__(self, solving: Solving, request: Request) -> None:
+        super().__init__(solving)
+        learned = [decision for decision in request.decisions if decision.source is Source.MEND]
+        self._learned = [decision for decision in learned if decision.key != "system"]
+
+    def repair(self, request: Request, error: EnvbuildError) -> Iterator[Change]:
+        """What an earlier --mend learned gives way first, since the project has changed under it."""
+        if not isinstance(error, NoPython | Refused | NoRelease | NoSolution):
+            return
+        for decision in self._learned:
+            if _place(decision.package, error.finding.message.lower()) >= 0:
+                yield Change(withdrawn=(decision,))
+        _, dependencies = self.solving.read(request)
+        if isinstance(error, NoPython):
+            python = _nearest_python(dependencies.python, list(self.matrix.pythons))
+            reason = f"no image has Python {' and '.join(dependencies.python)}"
+            yield Change((Decision("python", python, reason, Source.INDEX),))
+        elif isinstance(error, NoSolution):
+            yield from self._after_a_conflict(self._whatever_the_date(error, request), request, dependencies)
+        elif error.framework:
+            reason = error.finding.message.partition("\n")[0].rstrip(".")
+            yield from self._move(error.framework, error.release, reason, request, dependencies)
+
+    def improve(self, solved: Solved) -> Iterator[Change]:
+        """A GPU package whose pin gave way must get a release that runs, even if other pins give way to that."""
+        relaxed = [
+            decision.value for decision in solved.request.decided("overrides") if decision.source is Source.INDEX
+        ]
+        if not relaxed:
+            return
+        for addon in misfits(solved.resolution, solved.dependencies, self.matrix):
+            if addon.pin.name not in relaxed or not addon.alternatives:
+                continue
+            hold, fits = hold_to_fit(addon), partial(self._fits, addon.pin.name)
+            yield Change((hold,), accepts=fits, may_relax=True)
+            for release in self._releases_with_the_cuda_of(addon, solved)[:MAX_MOVES]:
+                name, reason = solved.resolution.plan.stack.framework.name, hold.reason
+                for move in self._move(name, release, reason, solved.request, solved.dependencies):
+                    yield Change((*move.decisions, hold), accepts=fits, may_relax=True)
+
+    def _fits(self, name: str, solved: Solved) -> bool:
+        return all(addon.pin.name != name for addon in misfits(solved.resolution, solved.dependencies, self.matrix))
+
+    def _releases_with_the_cuda_of(self, addon: LockedAddon, solved: Solved) -> list[str]:
+        """The framework's later series, nearest first, whose CUDA is as new as that package's first fitting release."""
+        plan, cuda = solved.resolution.plan, addon.releases.rows[addon.alternatives[-1]][0].cuda
+        spec = read_spec(plan.stack.framework.name, solved.request, self.solving.hardware, self.matrix)
+        later = [release for release in spec.framework.releases if version(release) > version(plan.stack.build.version)]
+        last_of_series = {series(release): release for release in reversed(later)}
+        running = filter(None, (first_running(spec, [release], self.matrix) for release in last_of_series.values()))
+        return [way.stack.build.version for way in running if cuda and at_least(way.stack.cuda, cuda)]
+
+    def _whatever_the_date(self, error: NoSolution, request: Request) -> NoSolution:
+        """A conflict that later releases would leave too. The dated one may name a pin that is only too new."""
+        try:
+            if error.question and error.question.as_of and request.date_is_inferred:
+                resolve_undated(error.question, request, self.solving)
+        except NoSolution as undated:
+            return error if undated.unbuildable else undated
+        return error
+
+    def _move(
+        self, name: str, release: str, reason: str, request: Request, dependencies: Dependencies
+    ) -> Iterator[Change]:
+        """The framework goes only as far as it must, and never beyond what the person or the code says of it."""
+        asked = [read_spec(text, request, self.solving.hardware, self.matrix) for text in (*request.framework, name)]
+        spec = next(spec for spec in asked if spec.framework.name == name)
+        limits = [line for line in dependencies.on(name) if line.source in (Source.PERSON, Source.CODE)]
+        versions = ",".join(filter(None, [spec.versions, *(str(line.requirement.specifier) for line in limits)]))
+        stack = nearest_running(spec._replace(versions=versions, python=""), release, self.matrix)
+        if stack is None:
+            return
+        reason = f"it is the nearest release that runs. {reason}"
+        decisions = [Decision("overrides", f"{name}=={stack.build.version}", reason, Source.GPU)]
+        pythons = [python for python in self.matrix.pythons if python in stack.build.pythons]
+        ranges = (f"=={request.python}.*",) if request.python else dependencies.python
+        if not any(all(admits_python(versions, python) for versions in ranges) for python in pythons):
+            reason = f"{name} {stack.build.version} has no wheel for Python {' and '.join(ranges)}"
+            decisions.append(Decision("python", _nearest_python(ranges, pythons), reason, Source.GPU))
+        yield Change(tuple(decisions))
+
+    def _after_a_conflict(self, error: NoSolution, request: Request, dependencies: Dependencies) -> Iterator[Change]:
+        """uv's explanation names the packages. The project's pins give way one at a time, and its framework's last."""
+        text, frameworks = " ".join(error.explanation.split()), self.matrix.framework_names
+        direct = [*dependencies.packages, *dependencies.on_frameworks(), *dependencies.constraints]
+        named = [line for line in direct if _place(line.name, text) >= 0 and line.source is Source.PROJECT]
+        named.sort(key=lambda line: (f"depends on {line.name}" not in text, _place(line.name, text)))
+        for line in named:
+            if re.search(rf"\b{re.escape(line.name)} was not found in the package registry", text):
+                reason = f"{line.origin} asks for it, and no index has it"
+                yield Change((Decision("without", line.name, reason, Source.INDEX),))
+        changed = {line.name for line in dependencies.overrides}
+        for line in named:
+            if line.requirement.specifier and line.name not in (*changed, *frameworks):
+                yield Change((Decision("overrides", line.name, _gave_way(line, text), Source.INDEX),))
+        for name in frameworks:
+            if _place(name, text) >= 0 and name not in changed:
+                release = next((line.exact for line in dependencies.on(name) if line.exact), "0")
+                reason = f"The project's own cannot be had: {text[:200]}"
+                yield from self._move(name, release, reason, request, dependencies)
+
+
+def _nearest_python(ranges: tuple[str, ...], pythons: list[str]) -> str:
+    named = re.search(r"(\d)\.(\d+)", " ".join(ranges))
+    wanted = int(named[2]) if named and named[1] == "3" else 0
+    return min(pythons, key=lambda python: abs(numbers(python)[1] - wanted))
+
+
+def _place(name: str, text: str) -> int:
+    found = re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text)
+    return found.start() if found else -1
+
+
+def _gave_way(dependency: Dependency, explanation: str) -> str:
+    because = explanation.partition(", we can conclude")[0].removeprefix("Because ")[:240]
+    return f"{dependency.origin} asks for {dependency.requirement}, which cannot be had: {because}"

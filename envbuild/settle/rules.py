@@ -1,0 +1,153 @@
+"""Applying matrices/rules.toml: pairs of releases that resolve together, and then do not work."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from envbuild.core.decisions import Decision, Source
+from envbuild.core.findings import WARN, Finding
+from envbuild.core.locked_plan import Held
+from envbuild.core.versions import admits_python, series, version, within
+from envbuild.matrix.catalogue import Matrix
+from envbuild.matrix.records.rules import ASSUMED, Rule
+from envbuild.settle.loop import Adviser, Change
+from envbuild.settle.solving import Solved
+
+MAX_RELEASES = 4  # that are tried of a package that must move
+
+
+class Need(NamedTuple):
+    """A rule, with the locked release that it is about and the locked release that it limits."""
+
+    rule: Rule
+    name: str
+    release: str
+    limited: str
+
+    @property
+    def is_met(self) -> bool:
+        if self.rule.package == "python":
+            return admits_python(self.rule.range, self.limited)
+        return within(self.limited, self.rule.range)
+
+    @property
+    def reason(self) -> str:
+        return f"for {self.name} {self.release}, since {self.rule.reason}"
+
+
+class Rules(Adviser):
+    def improve(self, solved: Solved) -> Iterator[Change]:
+        for need in _needs(solved, self.matrix):
+            if not need.is_met:
+                yield from self._ways_to_meet(need, solved)
+        yield from self._equal_variants(solved)
+        if solved.request.project:
+            yield from self._assumed(solved)
+
+    def report(self, solved: Solved) -> Solved:
+        findings = []
+        held: dict[str, Held] = {}
+        for need in _needs(solved, self.matrix):
+            rule = need.rule
+            if need.is_met and "<" in rule.range:
+                held.setdefault(rule.requirement, Held(rule.requirement, need.reason))
+            elif not need.is_met:
+                message = (
+                    f"{need.name} {need.release} is made for {rule.requirement}: {rule.reason}. "
+                    f"Beside {rule.package} {need.limited} it may not build or load."
+                )
+                fix = f"Require another {need.name} or, if the GPU allows it, {rule.requirement}."
+                findings.append(Finding(rule.cause, WARN, message, fix))
+        return solved.reporting(findings, list(held.values()))
+
+    def _ways_to_meet(self, need: Need, solved: Solved) -> Iterator[Change]:
+        """Either package moves within what the project allows. Only if neither can is a whole project overruled."""
+        rule = need.rule
+
+        def is_met(candidate: Solved) -> bool:
+            needs = _needs(candidate, self.matrix)
+            return all(other.is_met for other in needs if (other.name, other.rule.package) == (need.name, rule.package))
+
+        def is_met_on_this_stack(candidate: Solved) -> bool:
+            return is_met(candidate) and candidate.has_stack_of(solved)
+
+        hold = Decision("constraints", rule.requirement, need.reason, Source.RULE)
+        if not _is_pinned(rule.package, solved):
+            yield Change((hold,), accepts=is_met)
+        why = f"{need.name} {need.release} is made for {rule.requirement}, since {rule.reason}"
+        declared = declared_range(need.name, solved)
+        releases = self._other_releases(need, solved)
+        for release in [release for release in releases if within(release, declared)][:MAX_RELEASES]:
+            move = Decision("constraints", f"{need.name}=={release}", why, Source.RULE)
+            yield Change((move,), accepts=is_met_on_this_stack)
+        if not solved.request.project:
+            return
+        if not self._is_of_the_stack(rule.package):
+            yield Change(
+                (Decision("overrides", rule.package, need.reason, Source.RULE), hold), accepts=is_met_on_this_stack
+            )
+        for release in [release for release in releases if not within(release, declared)][:MAX_RELEASES]:
+            yield Change(overruling(need.name, release, why, Source.RULE), accepts=is_met_on_this_stack)
+
+    def _other_releases(self, need: Need, solved: Solved) -> list[str]:
+        """Those that work beside the limited package: the last of each series, later series first and nearest first."""
+        if self._is_of_the_stack(need.name) or solved.pins[need.name].source:
+            return []
+        last_of_series: dict[str, str] = {}
+        for release in self.solving.offers().with_wheels(need.name, solved.python):
+            rules = [rule for rule in self.matrix.rules_for(need.name, release) if rule.package == need.rule.package]
+            if not version(release).is_prerelease and all(need._replace(rule=rule).is_met for rule in rules):
+                last_of_series.setdefault(series(release), release)
+        later = [release for release in last_of_series.values() if version(release) > version(need.release)]
+        return [*reversed(later), *(release for release in last_of_series.values() if release not in later)]
+
+    def _is_of_the_stack(self, name: str) -> bool:
+        return name == "python" or self.matrix.packages.is_framework(name) or name in self.matrix.families
+
+    def _equal_variants(self, solved: Solved) -> Iterator[Change]:
+        releases = solved.releases
+        for names in self.matrix.projects.variants_among(list(releases)):
+            names.sort(key=lambda name: version(releases[name]))
+            for name in names[1:]:
+                oldest = releases[names[0]]
+                if releases[name] != oldest and not _is_pinned(name, solved):
+                    reason = f"it writes the same files as {names[0]} {oldest}"
+                    yield Change((Decision("constraints", f"{name}=={oldest}", reason, Source.RULE),))
+
+    def _assumed(self, solved: Solved) -> Iterator[Change]:
+        for rule in self.matrix.rules_for("python", solved.python, ASSUMED):
+            if rule.package not in (*solved.pins, *solved.request.without):
+                yield Change((Decision("packages", rule.requirement, rule.reason, Source.RULE),))
+
+
+def overruling(name: str, release: str, reason: str, source: Source) -> tuple[Decision, ...]:
+    """An override with no range sets the project's own lines aside, and leaves what other packages require."""
+    return Decision("overrides", name, reason, source), Decision("constraints", f"{name}=={release}", reason, source)
+
+
+def declared_range(name: str, solved: Solved) -> str:
+    """What the person and the project allow of a package."""
+    dependencies = solved.dependencies
+    lines = [line for line in (*dependencies.packages, *dependencies.on(name)) if line.name == name]
+    lines = [line for line in lines if line.source in (Source.PERSON, Source.PROJECT) and not line.requirement.marker]
+    return ",".join(str(clause) for line in lines for clause in line.requirement.specifier)
+
+
+def _is_pinned(name: str, solved: Solved) -> bool:
+    dependencies = solved.dependencies
+    return any(line.name == name and line.exact for line in (*dependencies.packages, *dependencies.on(name)))
+
+
+def _needs(solved: Solved, matrix: Matrix) -> list[Need]:
+    releases = solved.releases
+    locked = releases | {"python": solved.python}
+    for name, release in releases.items():
+        if (renamed := matrix.packages.mend(name)) and renamed.to in matrix.framework_names:
+            locked[renamed.to] = release
+    needs = []
+    for name, release in sorted(releases.items()):
+        is_published_build = "+" in release and not matrix.packages.is_framework(name)
+        for rule in [] if is_published_build else matrix.rules_for(name, release):
+            applies = any(within(str(gpu.capability), rule.gpus) for gpu in solved.resolution.plan.wanted.gpus)
+            if applies and rule.package in locked:
+                needs.append(Need(rule, name, release, locked[rule.package]))
+    return needs
