@@ -5,7 +5,7 @@ BIN := .venv/bin
 # Starts a private Docker engine, a registry and a stand-in base, unless the variables for them are set.
 ENGINES = if [ -z "$$ENVBUILD_TEST_BASE" ]; then started=$$(tools/engines.sh start) || exit; eval "$$started"; fi;
 
-.PHONY: test lint test-pythons test-full test-clusters bench sweep sweep-wheels refresh fuzz clean
+.PHONY: test lint test-pythons test-full test-clusters bench sweep sweep-wheels check-names refresh fuzz clean
 
 test: .venv/installed
 	env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder $(ARGS)
@@ -37,6 +37,9 @@ sweep: .venv/installed
 
 sweep-wheels: .venv/installed
 	$(BIN)/python -m tools.sweep_wheels $(ARGS)
+
+check-names: .venv/installed
+	$(BIN)/python -m tools.check_names $(ARGS)
 
 refresh: .venv/installed
 	$(BIN)/envbuild matrix refresh --into matrices

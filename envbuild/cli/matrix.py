@@ -74,18 +74,24 @@ def command(
     metavar="NAME",
     help="A GPU package, with a version if you like. Repeatable.",
 )
+@click.option("--names", multiple=True, metavar="NAME", help="A package in the table of names. Repeatable.")
 @into_option
 @click.option("--framework-index", default=None, metavar="URL", help="A mirror of PyTorch's own index.")
 @options.json
 def refresh(
-    framework: tuple[str, ...], packages: tuple[str, ...], into: Path | None, framework_index: str | None, json: bool
+    framework: tuple[str, ...],
+    packages: tuple[str, ...],
+    names: tuple[str, ...],
+    into: Path | None,
+    framework_index: str | None,
+    json: bool,
 ) -> int:
     """Measure the releases that the matrix lacks, from their wheels.
 
-    With no --framework or --package it measures them all, and new cuDNN and CUDA wheels.
+    With no --framework, --package or --names it measures them all, and new cuDNN and CUDA wheels.
     It can be interrupted and run again.
     """
-    done = refresh_matrix(framework, packages, into, framework_index, load_matrix(), progress)
+    done = refresh_matrix(framework, packages, into, framework_index, load_matrix(), progress, names)
     text = "The matrix is up to date."
     if done.measured:
         text = f"{len(done.measured)} builds were measured into {done.folder}."

@@ -39,6 +39,7 @@ SUBJECTS = {
     },
     "The project": {
         "undeclared-import": "The project imports a package that it does not declare",
+        "name-removed": "The code uses a module, attribute or keyword that the locked release of a package lacks",
         "import-failed": "The framework or an entry script does not import",
         "imports-unproven": "The entry script's imports could not be tried",
         "lock-ignored": "The project's own lock lies beside the file that was given, and was not used",

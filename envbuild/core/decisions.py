@@ -4,8 +4,6 @@ import re
 from enum import Enum
 from typing import NamedTuple
 
-from packaging.utils import canonicalize_name
-
 
 class Source(Enum):
     """Strongest first."""
@@ -26,9 +24,10 @@ class Source(Enum):
         return self in (Source.MEND, Source.HISTORY, Source.GUESS)
 
 
-# Two kinds of decision have no key in envbuild.toml. The value of each is a pin.
+# These kinds of decision have no key in envbuild.toml.
 LATER = "later"  # a release that is taken although it is newer than the date
 SUPERSEDED = "superseded"  # a pin of the project's own lock that --upgrade moved past
+UPGRADED = "upgraded"  # a package that --upgrade moved past the names that the code uses
 
 
 class Decision(NamedTuple):
@@ -46,4 +45,6 @@ class Decision(NamedTuple):
 
 
 def package_of(requirement: str) -> str:
+    from packaging.utils import canonicalize_name  # it is slow to import, and `check` has no use for it
+
     return canonicalize_name(re.split(r"[^\w.-]", requirement.strip())[0])

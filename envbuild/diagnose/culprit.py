@@ -1,15 +1,17 @@
 """The package at fault, from the library that an error names or from the traceback before it."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
+from envbuild.diagnose.pages import Excerpt
 from envbuild.diagnose.symptoms import Seen
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.records.remedies import GpuPackage
 
-_INSTALLED = re.compile(r"(?:site|dist)-packages/+([A-Za-z_]\w{0,60})")
+INSTALLED = re.compile(r"(?:site|dist)-packages/+([A-Za-z_]\w{0,60})")
 _FRAME = re.compile(r"File \S+\.pyx?\b|\S+\.py(?::\d+)? in ")
 _NAMED = re.compile(
     r"(\w+)(?:[-.][\w.-]*)?\.(?:so|dll|pyd)\b"  # a library's file
@@ -33,18 +35,22 @@ def find_culprit(seen: Seen, matrix: Matrix) -> Culprit | None:
     error = seen.excerpt.quote.replace("\\", "/")
     if in_error := _in_line(error, matrix):
         return in_error
-    for line in reversed(seen.excerpt.before):
+    return _in_line(next(frames(seen.excerpt, matrix), ""), matrix)
+
+
+def frames(excerpt: Excerpt, matrix: Matrix) -> Iterator[str]:
+    """Those of the traceback before an error, the innermost first, without the ones that only pass a call on."""
+    for line in reversed(excerpt.before):
         line = line.replace("\\", "/")
         if "Traceback (most" in line:
             break
         if _FRAME.search(line) and not re.search(matrix.remedies.passing, line):
-            return _in_line(line, matrix)
-    return None
+            yield line
 
 
 def _in_line(line: str, matrix: Matrix) -> Culprit | None:
     """What comes before site-packages is the environment's own name, and says nothing."""
-    if modules := _INSTALLED.findall(line):
+    if modules := INSTALLED.findall(line):
         module = modules[-1]
         if module in matrix.framework_names or re.fullmatch(matrix.remedies.framework_modules, module):
             return Culprit(module, is_framework=True)

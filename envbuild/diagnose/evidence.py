@@ -144,7 +144,7 @@ def weighed(seen: Seen, situation: Situation, fits: bool, matrix: Matrix) -> Clu
     """`fits` says that the framework's own build is known to run here."""
     row = seen.symptom
     culprit = find_culprit(seen, matrix)
-    clue = Clue(row.cause, row.weight, row.meaning, row.advice, (seen.quote,), row.asks)
+    clue = Clue(row.cause, row.weight, row.meaning, _advice(row, seen.quote), (seen.quote,), row.asks)
     clue = clue._replace(remedy=_remedy(row, culprit), culprit=culprit, line=seen.quote)
     if dropped := _dropped_by_the_compiler(clue, matrix):
         return dropped
@@ -158,6 +158,17 @@ def weighed(seen: Seen, situation: Situation, fits: bool, matrix: Matrix) -> Clu
         meaning = f"{clue.meaning} The framework itself fits this GPU."
         clue = clue._replace(weight=clue.weight - RULED_OUT, meaning=meaning)
     return clue
+
+
+def _advice(row: Symptom, line: str) -> str:
+    """With the row's command, if the line holds the values for it."""
+    match = re.search(row.reads, line) if row.reads else None
+    if not match:
+        return row.advice
+    command = row.command
+    for field, value in match.groupdict("").items():
+        command = command.replace(f"{{{field}}}", value.replace(" ", ""))
+    return f"{row.advice}\n  {command}"
 
 
 def _remedy(row: Symptom, culprit: Culprit | None) -> str:

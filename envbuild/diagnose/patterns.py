@@ -26,6 +26,9 @@ RULES = [
     Rule("driver", "driver", rf"driver[^\d\n]{{0,24}}{_DRIVER}", sure=False),
     Rule("driver", "driver", r"driver(?: version)?(?: is|:)? ([3-9]\d[05])\b(?!\.\d)", sure=False),
     Rule("driver_level", "foundversion", r"too old \(found version (\d{4,5})\)"),
+    Rule("asked_cuda", "unsatisfiedcondition", r"unsatisfied condition: cuda ?>= ?(\d{1,2}\.\d)"),
+    Rule("glibc", "onlinux", r"You're on Linux \(`manylinux_2_(\d{1,2})_"),
+    Rule("glibc", "libc", r"(?:Libc version: glibc-|-with-glibc|ldd \([^)\n]{1,60}\) )2\.(\d{2})\b"),
     Rule(
         "os",
         "linux",

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from envbuild.core.versions import agree, numbers
+from envbuild.core.versions import agree, at_least, numbers
 from envbuild.diagnose.situation import Installed, Situation
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.framework import Framework
@@ -58,9 +58,28 @@ def published_advice(asked: Asked, situation: Situation, matrix: Matrix) -> list
         lines = [f"{name} has wheels for Python {pythons[0]} to {pythons[-1]}, and this is Python {python}."]
         usual = next((known for known in matrix.pythons if known in pythons), pythons[-1])
         lines += ["Make the environment with one of those:", f"  uv venv --seed --python {usual}"]
+    if situation.glibc and not any(_runs_on(build, situation.glibc) for build in builds):
+        lines = _glibc_advice(framework, builds, situation) or lines
     if asked.variant and framework.traits.index:
         lines += _variant_advice(asked, builds)
     return lines
+
+
+def _runs_on(build: Build, glibc: str) -> bool:
+    """Where a row gives no glibc, the measured builds of its release decide."""
+    return bool(build.source) and at_least(glibc, build.glibc or "2")
+
+
+def _glibc_advice(framework: Framework, builds: list[Build], situation: Situation) -> list[str]:
+    needed = min((build.glibc for build in builds if build.glibc), key=numbers, default="")
+    if not needed:
+        return []
+    opening = f"{framework.name} {builds[0].version} needs glibc {needed}, and this system has {situation.glibc}."
+    for release in framework.releases:
+        if any(_runs_on(build, situation.glibc) for build in _builds(framework, release, situation)):
+            newest = f"  pip install {framework.name}=={release}"
+            return [f"{opening} Use a newer system or a container, or the newest release that runs on it:", newest]
+    return [f"{opening} Use a newer system or a container."]
 
 
 def _download_page(framework: Framework) -> list[str]:

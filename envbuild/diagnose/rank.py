@@ -45,10 +45,11 @@ class Suspect(NamedTuple):
         return list(dict.fromkeys(quote for clue in self.clues for quote in clue.quotes))[:MAX_QUOTES]
 
 
-def diagnose(seen: list[Seen], situation: Situation, matrix: Matrix) -> Diagnosis:
+def diagnose(seen: list[Seen], named: list[Clue], situation: Situation, matrix: Matrix) -> Diagnosis:
+    """`named` are the clues from the table of names."""
     seen = [one for one in seen if is_relevant(one.symptom, situation)]
-    judgements = [from_matrix(one, situation, bool(seen), matrix) for one in situation.installed]
-    clues = list(from_arch_list(situation))
+    judgements = [from_matrix(one, situation, bool(seen or named), matrix) for one in situation.installed]
+    clues = [*from_arch_list(situation), *named]
     for judgement in judgements:
         clues += judgement.clues
     clues += [weighed(one, situation, judgements[0].fits, matrix) for one in seen]

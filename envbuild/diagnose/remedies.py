@@ -6,6 +6,7 @@ from typing import NamedTuple
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.findings import OK, verdict
 from envbuild.core.versions import at_least
+from envbuild.diagnose.drivers import driver_advice
 from envbuild.diagnose.evidence import Clue
 from envbuild.diagnose.libraries import library_advice, missing_library
 from envbuild.diagnose.packages import advice_for_the_driver, installed_cuda, package_advice
@@ -33,7 +34,10 @@ def remedy_for(clue: Clue, situation: Situation, matrix: Matrix) -> Remedy:
 def _stack(clue: Clue, situation: Situation, matrix: Matrix) -> Remedy:
     """A build of the framework that runs here, as near as can be to the one that is installed."""
     if clue.cause == "driver-too-old" and not situation.driver:
-        return Remedy(["For the exact commands, name the GPU with --gpu and the driver with --driver."])
+        asks = "For the exact commands, name the GPU with --gpu and the driver with --driver."
+        return Remedy([*driver_advice(situation, matrix), asks])
+    if clue.cause == "driver-too-old" and not situation.gpus and not clue.asks:
+        return Remedy([*driver_advice(situation, matrix), "To be sure that a build fits the GPU, name it with --gpu."])
     if not situation.gpus and clue.asks:
         return Remedy([])
     if not situation.gpus:

@@ -34,6 +34,8 @@ class Situation(NamedTuple):
     cuda_works: bool = False  # the framework said that it sees a GPU
     lowest: str = ""  # the least compute capability that torch says it supports
     torch_cuda: str = ""  # as another package's message gave it
+    asked_cuda: str = ""  # that an image demands of the driver
+    glibc: str = ""
     python: str = ""
     building: str = ""  # the package that an installer was at
     opens_cuda: bool = False  # CUDA's runtime library is named
@@ -84,6 +86,8 @@ def read_situation(finder: FactFinder, given: Request, matrix: Matrix) -> Situat
         cuda_works=finder.fact("cuda_works").value == "yes",
         lowest=finder.fact("lowest").value,
         torch_cuda=_torch_cuda(finder),
+        asked_cuda=finder.fact("asked_cuda").value,
+        glibc=finder.fact("glibc").value and f"2.{finder.fact('glibc').value}",
         python=finder.fact("python").value,
         building=finder.fact("building").value,
         opens_cuda=bool(finder.fact("opens_cuda").value),

@@ -24,6 +24,7 @@ class Basis(NamedTuple):
 
     files: str  # of the dependency files. Empty if only their text can be compared
     code: str  # of what the project's code calls for
+    names: str  # of the packages' names that its code uses
     rules: str
 
 

@@ -44,6 +44,7 @@ class Sources(NamedTuple):
     beneath: Pins = {}  # noqa: RUF012  (what the framework requires, in the stages that compile them)
     debian_nvcc: DebianNvcc | None = None
     nvcc_headers: Pins = {}  # noqa: RUF012  (the wheels that go with that one)
+    lenient: bool = False  # a setup.py has version ranges that must be corrected for it to build
 
     @property
     def fetches_nvcc(self) -> bool:

@@ -26,6 +26,7 @@ class Recipe(NamedTuple):
     packages: tuple[OwnPackage, ...] = ()
     headers: tuple[str, ...] = ()  # Debian packages that only the source builds need
     nvcc_stays: bool = False
+    lenient: bool = False  # the source builds run with image/lenient.py
 
     def as_table(self) -> dict[str, Any]:
         table = {
@@ -34,6 +35,7 @@ class Recipe(NamedTuple):
             "editable_variables": dict(self.editable_variables),
             "packages": [package._asdict() for package in self.packages],
             "headers": self.headers,
+            "lenient": self.lenient,
         }
         return {"nvcc_stays": self.nvcc_stays} | {key: value for key, value in table.items() if value}
 
@@ -49,4 +51,5 @@ class Recipe(NamedTuple):
             tuple(OwnPackage(**package) for package in table.get("packages", ())),
             tuple(map(str, table.get("headers", ()))),
             bool(table.get("nvcc_stays")),
+            bool(table.get("lenient")),
         )

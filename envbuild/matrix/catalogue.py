@@ -1,8 +1,9 @@
 """The whole matrix. Files are read and checked when first needed, so `check` reads only its own framework."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from envbuild.core.arch import Target
 from envbuild.core.versions import agree, major, numbers, series, version, within
@@ -33,6 +34,9 @@ from envbuild.matrix.records.rules import Rule
 from envbuild.matrix.records.running import JobVariable, Launcher, RunningRules
 from envbuild.matrix.records.validated import Validation
 from envbuild.matrix.schema import PATTERN, record, value_of
+
+if TYPE_CHECKING:
+    from envbuild.matrix.names import Names
 
 
 class Matrix:
@@ -65,6 +69,14 @@ class Matrix:
     def families(self) -> tuple[str, ...]:
         """The packages that are built for one release of a framework."""
         return tuple({row.name: None for name in self.framework_names for row in self.framework(name).family})
+
+    def by_usual_name(self, releases: Mapping[str, str]) -> dict[str, str]:
+        """Public releases, with a framework's other distributions, such as its CPU build, under its own name too."""
+        named = {name: release.partition("+")[0] for name, release in releases.items()}
+        for name in releases:
+            if (renamed := self.packages.mend(name)) and renamed.to in self.framework_names:
+                named[renamed.to] = named[name]
+        return named
 
     def framework_called(self, name: str) -> Framework | None:
         if name in self.framework_names:
@@ -158,6 +170,12 @@ class Matrix:
     @cached_property
     def imports(self) -> Imports:
         return Imports(self._layers)
+
+    @cached_property
+    def names(self) -> "Names":
+        from envbuild.matrix.names import Names  # `check` has no use for it
+
+        return Names(self._layers)
 
     @cached_property
     def projects(self) -> Projects:

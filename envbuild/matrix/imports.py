@@ -1,11 +1,11 @@
-"""The matrix's part on imports: which package holds a module, and what a name in code says of its age."""
+"""The matrix's part on imports: which package holds a module."""
 
 import sys
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from envbuild.matrix.overlays import Layers
-from envbuild.matrix.records.projects import Elsewhere, Hint, Implied, ImportRules, Provider, Standard
+from envbuild.matrix.records.projects import Elsewhere, Implied, ImportRules, Provider, Standard
 
 
 def with_parents(module: str) -> Iterator[str]:
@@ -19,7 +19,6 @@ class Imports:
     def __init__(self, layers: Layers) -> None:
         self._layers = layers
         self.rules = layers.one(ImportRules, "imports", "imports")
-        self.hints = layers.rows(Hint, "hint", "imports")
         self._standard = {name: row for row in layers.rows(Standard, "standard", "imports") for name in row.modules}
         self._implied = layers.rows(Implied, "implied", "imports")
         self._elsewhere = layers.rows(Elsewhere, "elsewhere", "imports")

@@ -14,10 +14,10 @@ from envbuild.matrix.records.extensions import DebianNvcc, ExtensionRules, Torch
 from envbuild.matrix.records.faults import AuditRules, LibraryRule, OpensParts, Symptom
 from envbuild.matrix.records.frameworks import Build, BuiltWith, Guest, ImageNeed, Traits
 from envbuild.matrix.records.gpus import Instance
+from envbuild.matrix.records.names import NamedPackage
 from envbuild.matrix.records.packages import Addon, Base, PackageRules
 from envbuild.matrix.records.projects import (
     Elsewhere,
-    Hint,
     ImageName,
     Implied,
     ImportRules,
@@ -199,18 +199,27 @@ _EXCEPTIONS: dict[type[Any], dict[str, Parser]] = {
         "toolkit_parts": words(NAME),
     },
     WheelRules: dict.fromkeys(WheelRules._fields, PATTERN),
+    NamedPackage: {
+        **dict.fromkeys(("modules", "trusted"), words(text)),
+        **dict.fromkeys(("unread", "skimmed", "unlisted", "omitted", "private", "inner"), PATTERN),
+        "name": NAME,
+        "sdists": flag,
+    },
     OpensParts: {"partial_in": PATTERN},
     Sonames: {"cuda": RANGE},
     CudnnRange: {"cuda": RANGE, "cudnn": RANGE},
     Catch: {"cuda": RANGE, "cudnn": RANGE, "models": PATTERN},
     Symptom: {
-        **dict.fromkeys(("beside", "unless", "models"), PATTERN),
+        **dict.fromkeys(("beside", "unless", "models", "reads"), PATTERN),
         "only_with_gpu": flag,
         "remedy": one_of(*REMEDIES),
     },
     GpuPackage: {"modules": PATTERN, "commands": list_of(template(*COMMAND_FIELDS))},
     LibraryWheel: {"wheel": NAME, "suffixed": RANGE, "number": one_of("cuda", "wheel")},
-    RemedyRules: {"passing": PATTERN, "framework_modules": PATTERN, "first_cudnn": NUMBER, "usual_cuda": NUMBER},
+    RemedyRules: {
+        **dict.fromkeys(("passing", "framework_modules", "common_names", "common_keywords"), PATTERN),
+        **dict.fromkeys(("first_cudnn", "usual_cuda"), NUMBER),
+    },
     Unlisted: {"cuda": RANGE},
     BuiltWith: {"cuda": RANGE},
     JobVariable: {"key": matching(r"[A-Za-z_]\w*", "a variable name"), "value": template("home"), "package": PATTERN},
@@ -237,7 +246,6 @@ _EXCEPTIONS: dict[type[Any], dict[str, Parser]] = {
     Provider: {"distribution": NAME, "modules": words(text)},
     Standard: {"modules": words(text), "pythons": RANGE},
     Implied: {"modules": words(text), "imports": words(text)},
-    Hint: {"uses": words(text)},
     Elsewhere: {"modules": words(text), "requirement": text},
     SourceBuild: {
         "headers": words(NAME),

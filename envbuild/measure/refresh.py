@@ -13,6 +13,7 @@ from envbuild.core.versions import PLATFORMS, at_least, series, version, within
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.framework import Framework
 from envbuild.matrix.gpu_wheels import FOLDER, place
+from envbuild.matrix.names import FOLDER as NAMES
 from envbuild.matrix.overlays import Layers
 from envbuild.matrix.records.cuda import CudnnWheel, ToolkitRelease
 from envbuild.matrix.records.frameworks import Build
@@ -20,6 +21,7 @@ from envbuild.matrix.records.projects import Provider
 from envbuild.matrix.records.wheels import WheelBuild
 from envbuild.measure import gpu_wheel, nvidia
 from envbuild.measure.modules import read_provider
+from envbuild.measure.names.fetch import refreshed_table
 from envbuild.measure.rows import rows_as_toml
 from envbuild.measure.wheel import Unreadable
 from envbuild.world.files import write_text
@@ -89,6 +91,17 @@ class Refresh:
             if name not in known:
                 jobs.append(Job(f"the modules of {name}", partial(read_provider, name, rules.generic, self.index)))
         self._run(IMPORTS, jobs)
+
+    def names(self, package: str) -> None:
+        """The names of a package's new releases. They are saved together, since each is compared with the last."""
+        known, label = self.matrix.names, f"the names of {package}"
+        try:
+            text = refreshed_table(known.packages[package], known.table(package), self.index)
+        except (Unreadable, Unknown) as error:
+            self._failed(label, error)
+            return
+        if text:
+            self._save(label, f"{NAMES}/{package}.txt", text)
 
     def package(self, name: str, versions: str = "") -> None:
         """A GPU package's releases on the default index: those that are named, or else all that the matrix covers."""
@@ -199,15 +212,21 @@ class Refresh:
                 try:
                     rows.update({table.place(row): row for row in result.result()})
                 except (Unreadable, Unknown, ValueError) as error:
-                    message = f"{job.label} could not be measured: {str(error).rstrip('.')}."
-                    self.findings.append(Finding("not-measured", UNKNOWN, message, "Refresh again to retry it."))
+                    self._failed(job.label, error)
                     continue
                 text = rows_as_toml(table.name, (rows[place] for place in sorted(rows)), "envbuild matrix refresh")
-                write_text(self.folder / f"{table.file}.toml", text)
-                self.measured.append(job.label)
-                self.progress(f"measured {job.label}")
+                self._save(job.label, f"{table.file}.toml", text)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
+
+    def _save(self, label: str, file: str, text: str) -> None:
+        write_text(self.folder / file, text)
+        self.measured.append(label)
+        self.progress(f"measured {label}")
+
+    def _failed(self, label: str, error: Exception) -> None:
+        message = f"{label} could not be measured: {str(error).rstrip('.')}."
+        self.findings.append(Finding("not-measured", UNKNOWN, message, "Refresh again to retry it."))
 
 
 def _as_installers_prefer(release: Release) -> WheelFile:

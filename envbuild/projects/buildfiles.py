@@ -12,6 +12,7 @@ import tomli
 from packaging.utils import canonicalize_name
 
 from envbuild.core.errors import BadInput, syntax_fix
+from envbuild.projects.lenient import corrected
 
 SOURCE_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 FILES = (*SOURCE_FILES, "PKG-INFO", "requires.txt")
@@ -48,6 +49,11 @@ def parse_toml(text: str, where: str) -> dict[str, Any]:
         return tomli.loads(text)
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{where} is not valid TOML: {error}.", syntax_fix(text, "Correct that file.")) from None
+
+
+def has_old_ranges(package: Declared) -> bool:
+    """Whether today's build tools and installers refuse its requirements."""
+    return any(corrected(line) != line for line in package.requires or ())
 
 
 def declared(read: Callable[[str], str | None], where: str) -> Declared:

@@ -56,7 +56,7 @@ class Code:
                 with (self.tree.root / path).open("rb") as file:
                     self._read[path] = read_source(file.read(MAX_SOURCE))
             except OSError:
-                self._read[path] = SourceFile(parsed=False)
+                self._read[path] = SourceFile()
         return self._read[path]
 
     def package_of(self, entry: str) -> str:
@@ -81,13 +81,19 @@ class Code:
             folder = posixpath.dirname(folder)
         return list(dict.fromkeys([folder, *self.roots]))
 
+    def packages_above(self, entry: str) -> list[str]:
+        """The files that `python -m` runs before an entry."""
+        package = self.package_of(entry)
+        if not package:
+            return []
+        return self.files_run_by(Import(package, (), 0, Need.AT_START), entry, self.path_of(entry)) or []
+
     def reach(self, entries: Sequence[str]) -> Reached:
         found: dict[tuple[str, tuple[str, ...]], Outside] = {}
         needs: dict[str, Need] = {}
         for entry in entries:
-            path, package = self.path_of(entry), self.package_of(entry)
-            parents = self._local(Import(package, (), 0, Need.AT_START), entry, path) if package else None
-            waiting = [(file, Need.AT_START) for file in (*(parents or ()), entry)]
+            path = self.path_of(entry)
+            waiting = [(file, Need.AT_START) for file in (*self.packages_above(entry), entry)]
             for file, need in waiting:  # the list grows as the imports are followed
                 if needs.get(file, -1) < need:
                     needs[file] = need
@@ -106,7 +112,7 @@ class Code:
     ) -> Iterator[tuple[str, Need]]:
         for one in self.source(file).imports:
             weakest, key = min(need, one.need), (one.module, one.names)
-            local = self._local(one, file, path)
+            local = self.files_run_by(one, file, path)
             if local is not None:
                 yield from ((target, weakest) for target in local)
             elif key not in found or found[key].need < weakest:
@@ -138,7 +144,7 @@ class Code:
         self._files.update(f"{start}/{file}" for file in read_tree(place, place).code)
         return True
 
-    def _local(self, one: Import, file: str, path: list[str]) -> list[str] | None:
+    def files_run_by(self, one: Import, file: str, path: list[str]) -> list[str] | None:
         """The project's files that an import runs. None if it is of something else."""
         module = one.module.lstrip(".")
         if dots := len(one.module) - len(module):
@@ -173,7 +179,7 @@ class Code:
         return [file for stem in stems for file in (f"{stem}/__init__.py", f"{stem}.py") if file in self._files]
 
     def _unparsed(self, files: list[str]) -> list[str]:
-        unparsed = [file for file in files if not self.source(file).parsed]
+        unparsed = [file for file in files if self.source(file).module is None]
         if not unparsed:
             return []
         others = f" and {len(unparsed) - 3} more" if len(unparsed) > 3 else ""

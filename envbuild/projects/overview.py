@@ -5,8 +5,6 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from packaging.requirements import Requirement
-
 from envbuild.core.decisions import Decision, Source
 from envbuild.core.errors import BadInput
 from envbuild.matrix.catalogue import Matrix
@@ -137,15 +135,4 @@ def assistants(overview: Overview, trainers: list[str], declared: Collection[str
         elif 3 * uses[name].training < most or not uses[name].training:
             reason = f"it only assists {trainers[0]}, as in {uses[name].files[0]}"
             found.append(Decision("cpu", name, reason, Source.CODE))
-    return found
-
-
-def hinted(reached: Reached, matrix: Matrix) -> list[tuple[Requirement, str]]:
-    """The releases that names in the code call for, each with its reason."""
-    found: list[tuple[Requirement, str]] = []
-    for hint in matrix.imports.hints:
-        requirement = Requirement(hint.requirement)
-        name = next((name for name in hint.uses if name in reached.uses), "")
-        if name and all(requirement.name != earlier.name for earlier, _ in found):
-            found.append((requirement, f"{reached.uses[name][0]} uses {name}"))
     return found

@@ -26,7 +26,7 @@ class Import(NamedTuple):
 class SourceFile(NamedTuple):
     imports: tuple[Import, ...] = ()
     uses: frozenset[str] = frozenset()  # dotted names, as in `tensorflow.contrib.slim`, with aliases undone
-    parsed: bool = True
+    module: ast.Module | None = None  # None if this Python cannot parse it
 
 
 _CATCHES_A_FAILED_IMPORT = re.compile(r"\b(ImportError|ModuleNotFoundError|Exception|BaseException)\b")
@@ -36,9 +36,9 @@ _IMPORT_LINE = re.compile(r"^(?:from[ \t]+[\w.]+[ \t]+import[ \t]+(?:\([^)]*\)|.
 def read_source(data: bytes) -> SourceFile:
     module = _parse(data)
     if module is None:
-        return SourceFile(tuple(_from_lines(data.decode(errors="replace"))), parsed=False)
+        return SourceFile(tuple(_from_lines(data.decode(errors="replace"))))
     imports = tuple(_imports(module.body, Need.AT_START))
-    return SourceFile(imports, _uses(module, imports))
+    return SourceFile(imports, _uses(module, imports), module)
 
 
 def _parse(source: bytes | str) -> ast.Module | None:

@@ -17,4 +17,5 @@ def recipe_of(environment: Environment) -> Recipe:
         packages=tuple(packages),
         headers=sources.headers,
         nvcc_stays=sources.nvcc_stays,
+        lenient=sources.lenient,
     )

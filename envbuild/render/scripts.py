@@ -28,6 +28,8 @@ def scripts(environment: Environment, copied: Mapping[str, str]) -> dict[str, st
     sources = environment.sources
     if not sources.fetches_nvcc:
         del files["image/nvcc.py"], files["image/arch.py"]
+    if not sources.lenient:
+        del files["image/lenient.py"]
     if not sources.debian_nvcc:
         del files["image/debian_nvcc.py"]
     if not sources.extensions:

@@ -167,7 +167,10 @@ def _resolve(question: ResolveInput, plan: Plan, resolver: Resolver) -> Pins:
         raise
     except NoSolution as error:
         name = stack.framework.distribution(stack.build.version)
-        if f"no version of {stack.requirement}" in error.explanation or f"{name} was not found" in error.explanation:
+        is_absent = (
+            f"no version of {stack.requirement}" in error.explanation or f"{name} was not found" in error.explanation
+        )
+        if is_absent and f"`{name}` was filtered by `exclude-newer" not in error.explanation:
             if stack.build.index:
                 raise OwnIndexFailed(plan, error.explanation) from None
             fix = "If it is a mirror that lags, pin a release that it has with --framework."

@@ -11,7 +11,8 @@ from envbuild.core.decisions import package_of
 from envbuild.core.versions import Platform, numbers, version, within
 from envbuild.folder.pins import Pins
 from envbuild.matrix.catalogue import Matrix
-from envbuild.projects.buildfiles import Declared, declared
+from envbuild.projects.buildfiles import Declared, declared, has_old_ranges
+from envbuild.projects.lenient import corrected
 from envbuild.resolve.offers import Offers
 from envbuild.resolve.reuse import answers
 from envbuild.resolve.uv import NoSolution, ResolveInput, Uv
@@ -107,7 +108,11 @@ class Resolver:
         if not error.unbuildable or error.unbuildable in self._metadata or error.unbuildable[0] in self._linked:
             return False
         older = numbers(python) < sys.version_info[:2]
-        return self._read(*error.unbuildable, lambda package: package.cuda or (older and package.requires is not None))
+
+        def builds_there(package: Declared) -> bool:
+            return package.cuda or has_old_ranges(package) or (older and package.requires is not None)
+
+        return self._read(*error.unbuildable, builds_there)
 
     def with_page_hashes(self, question: ResolveInput, pins: Pins) -> Pins:
         """uv gives no hashes for files on a page of links."""
@@ -150,7 +155,10 @@ class Resolver:
     def _describe(self, name: str, release: str, package: Declared) -> None:
         compiled = package.cuda or bool(self.matrix.packages.compiled(name))
         try:
-            number, requires = str(version(release)), [str(Requirement(line)) for line in package.requires or []]
+            number, requires = (
+                str(version(release)),
+                [str(Requirement(corrected(line))) for line in package.requires or []],
+            )
         except (InvalidRequirement, ValueError):
             if not compiled:
                 return

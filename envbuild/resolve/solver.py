@@ -53,7 +53,9 @@ class Solver:
 
     @property
     def is_framework_alone(self) -> bool:
-        return len(self.specs) == 1 and self.dependencies.are_none and not self.project.as_of
+        if len(self.specs) != 1 or self.specs[0].request.project:
+            return False
+        return self.dependencies.are_none and not self.project.as_of
 
     def again(self, before: LockedPlan) -> Resolution | None:
         """The stack of an existing lock, if it still serves."""

@@ -17,7 +17,7 @@ from envbuild.folder.previous import PreviousLock
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.records.gpus import Gpu
 from envbuild.matrix.records.packages import PackageRules
-from envbuild.projects.buildfiles import Declared
+from envbuild.projects.buildfiles import Declared, has_old_ranges
 from envbuild.projects.project import Local, requirement
 from envbuild.resolve.inputs import as_preferences
 from envbuild.resolve.nvcc import (
@@ -59,6 +59,7 @@ def plan_sources(
         declared = dict(zip(urls, pool.map(resolver.declared, urls.values()), strict=True))
     compiled = frozenset(name for name, url in urls.items() if holds_cuda(name, url, resolver))
     sources = Sources(frozenset(urls) - compiled, compiled, built, editable_cuda=any(one.cuda for one in editable))
+    sources = sources._replace(lenient=any(has_old_ranges(declared[name]) for name in sources.plain))
     sources = _with_no_nvcc_to_be_had(_with_nvcc_staying(sources, resolution, matrix), resolution, matrix)
     cuda_tools = [*rules.cuda_build, *compiling_tools(pins, matrix)]
     needs = {name: _build_requirements([declared[name]], rules) for name in urls}

@@ -309,7 +309,7 @@ def _error(output: str) -> EnvbuildError:
     ]
     lines = [line for line in lines if line and not line.startswith(("warning:", "No solution found"))]
     explanation = "\n".join(lines if len(lines) <= 30 else [*lines[:15], "...", *lines[-15:]])
-    if re.search(_UNREACHABLE, output) and "Hash mismatch" not in output:
+    if re.search(_UNREACHABLE, output) and not re.search("Hash mismatch|No space left|quota exceeded", output):
         return Unreachable(lines)
     if re.search(_UNWRITABLE, output) and not re.search("Failed to (download and )?build", output):
         fix = "Make room there, or name a folder that you can write in UV_CACHE_DIR."

@@ -1,11 +1,10 @@
-"""Adding the packages that a whole project's code imports, and holding those whose names it uses."""
+"""Adding the packages that a whole project's code imports, and taking a Python that has its standard modules."""
 
 from collections.abc import Iterator
 
-from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from envbuild.core.versions import admits_python, within
+from envbuild.core.versions import admits_python
 from envbuild.projects.code import Outside
 from envbuild.resolve.provided import Provided
 from envbuild.settle.loop import Adviser, Change
@@ -20,7 +19,9 @@ class Imports(Adviser):
 
     def improve(self, solved: Solved) -> Iterator[Change]:
         decisions = self.needs.packages_for(self.lacking(self.needs.imports, solved))
-        decisions += [decision for decision in self.needs.ranges if _is_outside(Requirement(decision.value), solved)]
+        for decision in self.needs.pythons:
+            if not admits_python(decision.value.removeprefix("python"), solved.python):
+                decisions.append(decision)
         yield Change(tuple(decisions))
         for decision in decisions:  # one of them cannot be had, which must not cost the others
             yield Change((decision,))
@@ -36,13 +37,3 @@ class Imports(Adviser):
             if top not in own and not waved.intersection([top, *self._provided.well_known(outside)]):
                 left.append(outside)
         return left
-
-
-def _is_outside(requirement: Requirement, solved: Solved) -> bool:
-    """The project's own lock outranks its code."""
-    name, versions = requirement.name, str(requirement.specifier)
-    if name == "python":
-        return not admits_python(versions, solved.python)
-    if name not in solved.releases or any(pin.name == name for pin in solved.dependencies.locked):
-        return False
-    return not within(solved.releases[name], versions)

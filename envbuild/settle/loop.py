@@ -22,10 +22,14 @@ MAX_REPAIRS = 30  # of one request
 MAX_CHANGES = 150  # that are tried in all
 
 
+def _always(solved: Solved) -> bool:
+    return True
+
+
 class Change(NamedTuple):
     decisions: tuple[Decision, ...] = ()
     withdrawn: tuple[Decision, ...] = ()
-    accepts: Callable[[Solved], bool] = lambda _: True
+    accepts: Callable[[Solved], bool] = _always
     may_relax: bool = False  # the project's pins may give way to it
 
     def applied_to(self, request: Request) -> Request:
@@ -54,7 +58,7 @@ class Adviser:
 class Loop:
     def __init__(self, solving: Solving, advisers: Sequence[Adviser]) -> None:
         self._solving, self._advisers = solving, advisers
-        self._refused: set[tuple[tuple[Decision, ...], bool]] = set()
+        self._refused: set[Change] = set()
         self._tried = 0
 
     def settle(self, request: Request, kept: PreviousLock) -> Solved:
@@ -88,7 +92,7 @@ class Loop:
 
     def _first_accepted(self, solved: Solved, adviser: Adviser, earlier: Sequence[Adviser]) -> Solved | None:
         for change in adviser.improve(solved):
-            request, key = change.applied_to(solved.request), (change.decisions, change.may_relax)
+            request, key = change.applied_to(solved.request), change._replace(accepts=_always)
             if request == solved.request or key in self._refused or self._tried >= MAX_CHANGES:
                 continue
             self._tried += 1

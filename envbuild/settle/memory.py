@@ -1,6 +1,6 @@
 """What a run takes over from the decisions of the lock before it."""
 
-from envbuild.core.decisions import SUPERSEDED, Decision, Source
+from envbuild.core.decisions import SUPERSEDED, UPGRADED, Decision, Source
 from envbuild.folder.basis import Basis
 from envbuild.folder.demands import Demands
 from envbuild.folder.lock import Lock
@@ -29,9 +29,10 @@ def outdated_lessons(request: Request, lock: Lock, demands: Demands) -> list[Dec
 
 
 def with_upgrades_kept(request: Request, lock: Lock, demands: Demands) -> Request:
-    """A pin that --upgrade moved past stays behind, until the project's lock changes it."""
+    """What --upgrade moved past stays behind: a pin until the project's lock changes it, a name until the code does."""
     declared = demands.declared()
-    return decide(request, [decision for decision in lock.request.decided(SUPERSEDED) if decision.value in declared])
+    superseded = [decision for decision in lock.request.decided(SUPERSEDED) if decision.value in declared]
+    return decide(request, [*superseded, *lock.request.decided(UPGRADED)])
 
 
 def settled_before(

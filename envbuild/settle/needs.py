@@ -1,4 +1,4 @@
-"""What a project's code calls for, as far as can be told offline: packages, and ranges of them."""
+"""What a project's code calls for, as far as can be told offline: packages, and a Python."""
 
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +9,7 @@ from envbuild.core.decisions import Decision, Source
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.code import Outside
 from envbuild.projects.entries import scripts_in
-from envbuild.projects.overview import Overview, hinted
+from envbuild.projects.overview import Overview
 from envbuild.projects.source_file import Need
 from envbuild.settle.extras import Extras
 from envbuild.stack.request import Request
@@ -48,13 +48,14 @@ class CodeNeeds:
         return list(decisions.values())
 
     @cached_property
-    def ranges(self) -> list[Decision]:
-        """On packages, and on Python."""
-        lines = [(str(requirement), reason) for requirement, reason in hinted(self.overview.reached, self._matrix)]
+    def pythons(self) -> list[Decision]:
+        """On Python, for the modules that only some of its releases have."""
+        ranges = []
         for outside in self.at_start:
             if pythons := self._matrix.imports.pythons_with(outside.module):
-                lines.append((f"python{pythons}", f"{outside.where} imports {outside.module}"))
-        return [Decision("constraints", line, reason, Source.CODE) for line, reason in lines]
+                reason = f"{outside.where} imports {outside.module}"
+                ranges.append(Decision("constraints", f"python{pythons}", reason, Source.CODE))
+        return ranges
 
     def _package_for(self, outside: Outside) -> Decision | None:
         if outside.absent:

@@ -3,11 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from packaging.requirements import Requirement
-
-from envbuild.core.decisions import Decision, Source
+from envbuild.core.decisions import UPGRADED, Decision, Source
 from envbuild.core.findings import FAIL, WARN, Finding, verdict
-from envbuild.core.versions import within
 from envbuild.folder.basis import Basis, digest, digest_files
 from envbuild.folder.config import Config
 from envbuild.folder.demands import Demands
@@ -25,11 +22,13 @@ from envbuild.settle.extras import Extras
 from envbuild.settle.gpu_packages import GpuPackages
 from envbuild.settle.imports import Imports
 from envbuild.settle.loop import Adviser, Loop
+from envbuild.settle.names import Names
 from envbuild.settle.needs import CodeNeeds
 from envbuild.settle.relax import Relax
 from envbuild.settle.rules import Rules
 from envbuild.settle.solving import Solved, Solving
 from envbuild.settle.survey import survey, trainers_of
+from envbuild.settle.upgrade import upgrade_all, upgrade_named
 from envbuild.settle.wheels import Wheels
 from envbuild.stack.decided import decide, withdraw
 from envbuild.stack.request import CONFIG, TODAY, Hardware, Request
@@ -51,7 +50,8 @@ class OpenProject:
             self._imports = Imports(solving, needs)
             if self.overview:
                 self.request = self._with_first_decisions(self._with_date(self.request, needs), needs)
-        self.basis = Basis(digest_files(self.request, folder, matrix), found.digest, digest(matrix.rules))
+        names = found.names_digest if self.overview else ""
+        self.basis = Basis(digest_files(self.request, folder, matrix), found.digest, names, digest(matrix.rules))
 
     def remember(self, lock: Lock, is_upgrade: bool) -> None:
         """Bring in what the last run decided, as far as it still holds."""
@@ -65,6 +65,18 @@ class OpenProject:
         if not is_upgrade:
             settled = memory.settled_before(self.request, lock, self.basis, demands, self._survey.decisions)
             self.request = settled or self.request
+
+    def upgraded(self, kept: PreviousLock, everything: bool) -> tuple[Request, PreviousLock]:
+        """The request and the pins to settle it from, once --upgrade has moved what it names."""
+        if not (everything or kept.upgraded):
+            return self.request, kept
+        names = [name for name in sorted(self._survey.names) if self.overview and (everything or name in kept.upgraded)]
+        reason = "--upgrade moved it past names that the code uses"
+        request = decide(self.request, [Decision(UPGRADED, name, reason, Source.PERSON) for name in names])
+        locked = self.solving.read_project(request).locked
+        if everything:
+            return upgrade_all(request, locked, self.settle)
+        return upgrade_named(request, kept, locked, self.settle)
 
     def settle(self, request: Request, kept: PreviousLock) -> Solved:
         return self._settle(request, kept, [])
@@ -105,10 +117,13 @@ class OpenProject:
 
     def _settle(self, request: Request, kept: PreviousLock, last: list[Adviser]) -> Solved:
         solving = self.solving
-        advisers = [Dates(solving), Rules(solving), GpuPackages(solving)]
+        advisers: list[Adviser] = [Dates(solving)]
+        if self.overview:
+            advisers.append(Wheels(solving))
+        advisers += [Rules(solving), GpuPackages(solving)]
         if self._imports and self.overview:
-            advisers += [Relax(solving, request), Wheels(solving), Dependents(solving), self._imports]
-        advisers.append(Toolchain(solving))
+            advisers += [Relax(solving, request), Dependents(solving), self._imports]
+        advisers += [Names(solving, self._survey.names), Toolchain(solving)]
         if request.prebuilt:
             advisers.append(Prebuilt(solving))
         try:
@@ -137,17 +152,5 @@ class OpenProject:
             reason = "the project declares its framework there"
             request = decide(request, [Decision("extra", extra, reason, Source.PROJECT)])
             _, dependencies = self.solving.read(request)
-        request = decide(
-            request, assistants(needs.overview, trainers_of(request, matrix), dependencies.frameworks, matrix)
-        )
-        for decision in needs.ranges:
-            if decision.package in matrix.framework_names:
-                declared = ",".join(
-                    str(clause) for line in dependencies.on(decision.package) for clause in line.requirement.specifier
-                )
-                allowed = [
-                    release for release in matrix.framework(decision.package).releases if within(release, declared)
-                ]
-                if not allowed or any(map(Requirement(decision.value).specifier.contains, allowed)):
-                    request = decide(request, [decision])
-        return request
+        trainers = trainers_of(request, matrix)
+        return decide(request, assistants(needs.overview, trainers, dependencies.frameworks, matrix))

@@ -36,6 +36,8 @@ class Remedies:
         if failure.is_missing:
             yield from self._missing(failure, why)
             return
+        if ranges := self._having(failure, why):
+            yield ranges
         if failure.provider and failure.importer not in ("", failure.provider):
             yield from self._neighbours(failure.provider, failure.importer, why)
         if failure.provider and not failure.importer:
@@ -63,11 +65,22 @@ class Remedies:
         imported = Outside(failure.module, (), Need.AT_START, failure.where)
         imported = imported._replace(absent=self.needs.overview.code.absent(failure.module))
         packages = [_learned("packages", package.value, why) for package in self.needs.packages_for([imported])]
-        limits = [hint.requirement for hint in self.matrix.imports.hints if failure.module in hint.uses]
         if packages:
-            yield [*packages, *(_learned("constraints", one, why) for one in limits)]
+            yield [*packages, *self._having(failure, why)]
         elif failure.importer:  # a later release may have come to need it without saying so
             yield from self._earlier(failure.importer, why, STEPS_BACK[:1])
+
+    def _having(self, failure: Attempt, why: str) -> Remedy:
+        """The releases that have what could not be imported, if the table of names knows them."""
+        attribute = re.search(r"cannot import name '(\w+)'|has no attribute '(\w+)'", failure.error)
+        path = f"{failure.module}.{attribute[1] or attribute[2]}" if attribute else failure.module
+        name = self.matrix.names.find(path)
+        if not name or self._is_pinned(name.distribution):
+            return []
+        pin = self.pins.get(name.distribution)
+        if coming := name.next_with(pin.version) if pin and pin.version else "":
+            return [_learned("constraints", f"{name.distribution}>={coming}", why)]
+        return [_learned("constraints", f"{name.distribution}<{name.ceiling}", why)] if name.ceiling else []
 
     def _neighbours(self, provider: str, importer: str, why: str) -> Iterator[Remedy]:
         """The newer of two packages goes back to the other's time. If it cannot, the older comes forward."""

@@ -36,12 +36,15 @@ class Need(NamedTuple):
 
 class Rules(Adviser):
     def improve(self, solved: Solved) -> Iterator[Change]:
-        for need in _needs(solved, self.matrix):
+        needs = _needs(solved, self.matrix)
+        unneeded = {rule.requirement for rule in self.matrix.rules} - {need.rule.requirement for need in needs}
+        holds = [hold for hold in solved.request.decided("constraints") if hold.source is Source.RULE]
+        yield Change(withdrawn=tuple(hold for hold in holds if hold.value in unneeded))  # their package has moved on
+        for need in needs:
             if not need.is_met:
                 yield from self._ways_to_meet(need, solved)
         yield from self._equal_variants(solved)
-        if solved.request.project:
-            yield from self._assumed(solved)
+        yield from self._additions(solved)
 
     def report(self, solved: Solved) -> Solved:
         findings = []
@@ -113,10 +116,16 @@ class Rules(Adviser):
                     reason = f"it writes the same files as {names[0]} {oldest}"
                     yield Change((Decision("constraints", f"{name}=={oldest}", reason, Source.RULE),))
 
-    def _assumed(self, solved: Solved) -> Iterator[Change]:
-        for rule in self.matrix.rules_for("python", solved.python, ASSUMED):
+    def _additions(self, solved: Solved) -> Iterator[Change]:
+        wanted = []
+        for name, release in sorted(solved.releases.items()):
+            rules = [rule for rule in self.matrix.rules_for(name, release) if rule.install]
+            wanted += [(rule, Need(rule, name, release, "").reason) for rule in rules]
+        if solved.request.project:
+            wanted += [(rule, rule.reason) for rule in self.matrix.rules_for("python", solved.python, ASSUMED)]
+        for rule, reason in wanted:
             if rule.package not in (*solved.pins, *solved.request.without):
-                yield Change((Decision("packages", rule.requirement, rule.reason, Source.RULE),))
+                yield Change((Decision("packages", rule.requirement, reason, Source.RULE),))
 
 
 def overruling(name: str, release: str, reason: str, source: Source) -> tuple[Decision, ...]:
@@ -139,10 +148,7 @@ def _is_pinned(name: str, solved: Solved) -> bool:
 
 def _needs(solved: Solved, matrix: Matrix) -> list[Need]:
     releases = solved.releases
-    locked = releases | {"python": solved.python}
-    for name, release in releases.items():
-        if (renamed := matrix.packages.mend(name)) and renamed.to in matrix.framework_names:
-            locked[renamed.to] = release
+    locked = matrix.by_usual_name(releases) | {"python": solved.python}
     needs = []
     for name, release in sorted(releases.items()):
         is_published_build = "+" in release and not matrix.packages.is_framework(name)

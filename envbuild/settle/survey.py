@@ -1,6 +1,7 @@
 """What a project's tree says of a request. Nothing is run or fetched for it, so `make --locked` can repeat it."""
 
 import posixpath
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +10,9 @@ from envbuild.core.decisions import Decision
 from envbuild.folder.basis import digest
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.entries import LIKELY, guess_entries
+from envbuild.projects.name_ranges import Needed, needed_names
 from envbuild.projects.overview import Overview, assistants, first_decisions, frameworks_in, from_root, read_overview
+from envbuild.projects.reached_names import reached_names
 from envbuild.projects.read import read_project
 from envbuild.projects.tree import read_tree
 from envbuild.settle.extras import Extras
@@ -18,6 +21,8 @@ from envbuild.stack.decided import decide
 from envbuild.stack.request import Request, read_framework
 from envbuild.world.files import from_folder
 
+_NO_NAMES: Mapping[str, list[Needed]] = {}
+
 
 class Survey(NamedTuple):
     request: Request  # with the files, entries and framework that were found
@@ -25,6 +30,11 @@ class Survey(NamedTuple):
     in_code: tuple[str, ...] = ()  # the frameworks that such code uses, the likeliest to train first
     decisions: tuple[Decision, ...] = ()  # all that the code could call for, whether or not a lock needs them
     digest: str = ""
+    names: Mapping[str, list[Needed]] = _NO_NAMES  # by package, those of the entries' code that only some releases have
+
+    @property
+    def names_digest(self) -> str:
+        return digest(sorted((str(item.name), item.is_sure) for items in self.names.values() for item in items))
 
 
 def survey(request: Request, folder: Path, is_member: bool, matrix: Matrix) -> Survey:
@@ -34,7 +44,8 @@ def survey(request: Request, folder: Path, is_member: bool, matrix: Matrix) -> S
         return Survey(request)
     overview = _around(request, folder, matrix)
     in_code = tuple(use.framework for use in frameworks_in(overview.reached, matrix))
-    return Survey(request, overview, in_code, digest=digest(in_code) if len(in_code) > 1 else "")
+    roles = digest(in_code) if len(in_code) > 1 else ""
+    return Survey(request, overview, in_code, digest=roles, names=_names(overview, matrix))
 
 
 def trainers_of(request: Request, matrix: Matrix) -> list[str]:
@@ -48,14 +59,20 @@ def _whole(request: Request, folder: Path, matrix: Matrix) -> Survey:
     extras = Extras(request, partial(read_project, folder=folder, matrix=matrix))
     needs, code = CodeNeeds(overview, request, extras, matrix), overview.code
     decisions += assistants(overview, trainers_of(request, matrix), matrix.framework_names, matrix)
-    decisions += [*needs.packages_for(needs.imports), *needs.ranges]
+    decisions += [*needs.packages_for(needs.imports), *needs.pythons]
     meaning = {
         "decisions": sorted({(decision.key, decision.value) for decision in decisions}),
         "entries": [(path, code.package_of(path), list(code.path_of(path))) for path in overview.entries],
         "roots": list(code.roots),
         "extra": extras.holding_a_framework(matrix),
     }
-    return Survey(request, overview, decisions=tuple(decisions), digest=digest(meaning))
+    return Survey(request, overview, decisions=tuple(decisions), digest=digest(meaning), names=_names(overview, matrix))
+
+
+def _names(overview: Overview, matrix: Matrix) -> dict[str, list[Needed]]:
+    if not overview.entries:
+        return {}
+    return needed_names(reached_names(overview.code, overview.entries), matrix.names)
 
 
 def _around(request: Request, folder: Path, matrix: Matrix) -> Overview:

@@ -158,6 +158,8 @@ class Installation:
         self._progress(f"Building {', '.join(pin.name for pin in pins)}" + (", which can take hours" if cuda else ""))
         variables = self._cuda_variables(jobs) if cuda else {}
         with self.venv.building(self._locks.build_tools, self._against, variables) as building:
+            if self._recipe.lenient and not cuda:
+                shutil.copy(self._ours / "image/lenient.py", Path(building["PYTHONPATH"], "sitecustomize.py"))
             self.venv.build_lock(lock, building)
         self._mark(step, given)
 

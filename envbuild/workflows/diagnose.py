@@ -1,10 +1,15 @@
 """`diagnose`: read a log once, for its symptoms and its facts, beside the project that it is run in."""
 
+import re
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 from envbuild.core.errors import EnvbuildError
 from envbuild.diagnose.facts import FactFinder
+from envbuild.diagnose.name_errors import NameFinder
+from envbuild.diagnose.names import name_clues
 from envbuild.diagnose.pages import pages
 from envbuild.diagnose.pieces import read_pieces
 from envbuild.diagnose.rank import Diagnosis, diagnose
@@ -15,6 +20,7 @@ from envbuild.folder.pins import parse_pins
 from envbuild.folder.store import read_lock
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.read import read_project
+from envbuild.projects.tree import read_tree
 from envbuild.stack.request import DEFAULT_FOLDER, Request
 from envbuild.world.files import read_text
 
@@ -26,14 +32,31 @@ def diagnose_log(
 ) -> tuple[Diagnosis, Situation]:
     """The options in `given`, and then the project in that folder, stand in for facts that the log lacks."""
     symptoms, facts = SymptomFinder(matrix.symptoms, matrix.harmless), FactFinder(matrix)
+    names = NameFinder()
     read_situation(facts, given, matrix)  # so that a bad option is refused before a long read
     for page in pages(read_pieces(file)):
         symptoms.read(page)
         facts.read(page)
+        names.read(page)
     situation = read_situation(facts, given, matrix)._replace(has_error=symptoms.error)
+    named = name_clues(names, situation, partial(_defines, project), matrix)
     if project:
-        situation = in_workspace(situation, read_workspace(project, matrix), bool(symptoms.seen), matrix)
-    return diagnose(symptoms.seen, situation, matrix), situation
+        situation = in_workspace(situation, read_workspace(project, matrix), bool(symptoms.seen or named), matrix)
+    return diagnose(symptoms.seen, named, situation, matrix), situation
+
+
+def _defines(project: Path | None, name: str) -> bool:
+    """Whether the project has a class, or a function outside any class, of this name."""
+    if not project:
+        return False
+    if not any(any(project.glob(file)) for file in (*DEPENDENCY_FILES, ".git", DEFAULT_FOLDER, "*.py")):
+        return False  # such as a home folder, which holds much that is not the program's
+    definition = re.compile(rf"^(?:[ \t]*class|def) {re.escape(name)}\b".encode(), re.M)
+    for path in read_tree(project, project / DEFAULT_FOLDER).code:
+        with suppress(OSError):
+            if definition.search((project / path).read_bytes()):
+                return True
+    return False
 
 
 def read_workspace(project: Path, matrix: Matrix) -> Workspace:

@@ -19,6 +19,7 @@ from envbuild.folder.store import read_lock
 from envbuild.folder.update import read_config
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.build_context import named
+from envbuild.projects.name_ranges import missing_by_package
 from envbuild.projects.normalise import normalise
 from envbuild.projects.read import read_project
 from envbuild.settle.survey import survey
@@ -95,8 +96,13 @@ def _changes(config: Config, folder: Path, lock: Lock, matrix: Matrix) -> list[s
         ]
     if not lock.basis:
         return changes
-    if survey(saved_part(lock.request), folder, config.member, matrix).digest != lock.basis.code:
+    found = survey(saved_part(lock.request), folder, config.member, matrix)
+    if found.digest != lock.basis.code:
         changes.append("The project has other imports, entry scripts or dependency files than when it was locked.")
+    if lock.request.project and found.names_digest != lock.basis.names:
+        releases = {name: pin.version for name, pin in read_previous(folder).pins.items() if pin.version}
+        if lacking := missing_by_package(found.names, matrix.by_usual_name(releases)):
+            changes.append(f"The code uses names that the locked {named(list(lacking))} lacks.")
     if digest(matrix.rules) != lock.basis.rules:
         changes.append("The matrix has other rules than when the lock was written.")
     return changes

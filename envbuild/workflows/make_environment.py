@@ -27,7 +27,6 @@ from envbuild.render.templates import load_templates
 from envbuild.resolve.conflicts import Refused
 from envbuild.settle.project import OpenProject
 from envbuild.settle.solving import Solved
-from envbuild.settle.upgrade import upgrade_all, upgrade_named
 from envbuild.stack.alternatives import Alternative
 from envbuild.stack.decided import saved_part
 from envbuild.stack.request import Request, read_hardware, require_sound
@@ -96,7 +95,7 @@ def make_environment(config: Config, folder: Path, matrix: Matrix, options: Make
         unmeasured: list[Finding] = []
         rehearsed = None
         try:
-            request, start = _upgraded(project, kept, options)
+            request, start = project.upgraded(kept, everything=options.upgrade)
             solved = project.settle(request, start)
             if options.measure:
                 from envbuild.workflows.measure_lock import measure_unjudged
@@ -121,15 +120,6 @@ def make_environment(config: Config, folder: Path, matrix: Matrix, options: Make
     notes = [*project.notes, *project.notes_on_files(solved), *environment.context.notes, *_not_moved(kept, moved)]
     shown = plan._replace(notes=(*plan.notes, *notes), inferred=_not_shown_as_held(solved.request, plan))
     return Made(ranked(findings), shown, (), image, base.reference, moved, contents)
-
-
-def _upgraded(project: OpenProject, kept: PreviousLock, options: MakeOptions) -> tuple[Request, PreviousLock]:
-    if not (options.upgrade or kept.upgraded):
-        return project.request, kept
-    locked = project.solving.read_project(project.request).locked
-    if options.upgrade:
-        return upgrade_all(project.request, locked, project.settle)
-    return upgrade_named(project.request, kept, locked, project.settle)
 
 
 def _not_moved(kept: PreviousLock, moved: tuple[Move, ...]) -> list[str]:

@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from packaging.utils import canonicalize_name
+
+from envbuild.core.errors import BadInput
 from envbuild.core.findings import Finding
 from envbuild.machine.gpus import expand_auto
 from envbuild.matrix.catalogue import Matrix
@@ -42,6 +45,7 @@ def refresh_matrix(
     framework_index: str | None,
     matrix: Matrix,
     progress: Show,
+    names: Sequence[str] = (),
 ) -> Refreshed:
     # Showing the matrix needs none of these, and they take longer to import than it takes to run.
     from envbuild.measure.refresh import Refresh
@@ -53,9 +57,10 @@ def refresh_matrix(
     if into:  # the user's own rows must not hide what that folder lacks
         matrix = Matrix([matrix.folders[0], into])
     named = [read_package(text) for text in packages]
+    tables = [_table_called(text, matrix) for text in names]
     settings = read_settings()
     job = Refresh(matrix, Index(Uv(settings).default_index(), settings), into or user_matrix(), progress)
-    everything = not frameworks and not packages
+    everything = not frameworks and not packages and not names
     for text in matrix.framework_names if everything else frameworks:
         framework, versions, _ = read_framework(text, matrix)
         job.framework(framework, versions, framework_index)
@@ -66,4 +71,14 @@ def refresh_matrix(
         job.modules()
         for name in matrix.gpu_wheels.measured:
             job.package(name)
+    for name in matrix.names.packages if everything else tables:
+        job.names(name)
     return Refreshed(job.findings, job.measured, job.folder)
+
+
+def _table_called(text: str, matrix: Matrix) -> str:
+    name = canonicalize_name(text)
+    if name not in matrix.names.packages:
+        fix = "Add a row for it to names.toml, in a folder that ENVBUILD_MATRIX names or that --into gives."
+        raise BadInput(f"The table of names does not cover {text}.", fix)
+    return name

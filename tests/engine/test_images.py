@@ -79,6 +79,14 @@ def inside(image, command, engine="docker"):
     return shell(engine, "run", "--rm", image, "sh", "-c", command).strip()
 
 
+def test_a_source_package_with_a_range_that_todays_tools_refuse_builds(tmp_path, server):
+    script = "from setuptools import setup\nsetup(name='old', version='1', install_requires=['late>=1.'])"
+    about = "Metadata-Version: 2.2\nName: old\nVersion: 1\n"
+    server.add("simple", sdist("old", "1", {"setup.py": script, "PKG-INFO": about, "old.py": "print('here')"}))
+    make(tmp_path, server, packages="old\n")
+    assert inside(build(tmp_path)["image"], "python -c 'import old'") == "here"
+
+
 def test_the_image(built):
     image = built["image"]
     assert built["audit"]["packages"][0]["support"] == {"A100": "machine-code"}

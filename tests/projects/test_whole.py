@@ -60,7 +60,7 @@ def test_a_newer_gpu_moves_the_framework_and_its_family_and_nothing_else(index):
     index.add("simple", wheel("capper", "1.0", ["torch<1.13", "torchvision"]), on="2022-08-12")
     commit("2022-09-01", {"train.py": TRAINS.format(""), "requirements.txt": "torch==1.12.1\ncapper\ntqdm\n"})
     made = make()
-    assert made["causes"] == ["pin-moved"] and "torch==1.12.1 became 1.13.1" in made["text"]
+    assert set(made["causes"]) == {"pin-moved"} and "torch==1.12.1 became 1.13.1" in made["text"]
     expected = {"torchvision": "0.14.1", "typing-extensions": "4.4", "numpy": "1.23.2", "tqdm": "4.64"}
     assert expected.items() <= pins().items() and settled()["overrides"] == ["torch==1.13.1"]
     back = result("make", "--gpu", "v100")
@@ -220,7 +220,9 @@ class TestOnTheRealIndex:
         code = "import tensorflow as tf\nif __name__ == '__main__':\n    tf.Session()\n"
         commit("2021-06-01", {"train.py": code, "requirements.txt": "tensorflow-gpu==1.5\n"})
         made = make(gpu="t4")
-        assert made["plan"]["requirement"] == "tensorflow-gpu==1.15.5" and "tensorflow.Session" in said(made)
+        assert made["plan"]["requirement"] == "tensorflow-gpu==1.15.5" and "tensorflow.Session" in json.dumps(
+            made["plan"]
+        )
         assert "pin-moved" in made["causes"]
 
     def test_a_jax_before_the_matrix_moves_to_the_first_release_and_not_the_last_of_its_series(self):

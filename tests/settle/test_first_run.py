@@ -8,7 +8,7 @@ import pytest
 
 from envbuild.core.versions import within
 from envbuild.matrix.locate import load_matrix
-from tests.support.index import torch_wheel, wheel
+from tests.support.index import sdist, torch_wheel, wheel
 from tests.support.making import make_here, pins
 from tests.support.projects import TRAINS, commit, config, light_torch, said, write
 from tests.support.running import PINNED_BASE, needs_git, shell
@@ -65,6 +65,19 @@ def test_the_persons_override_of_the_framework_is_refused_and_not_replaced():
     assert config()["overrides"] == ["torch==1.12.1"]
 
 
+def test_a_rule_adds_what_a_release_imports_and_does_not_require(index):
+    index.add("simple", wheel("pytorch-lightning", "1.9.5"), on="2023-04-12")
+    index.add("simple", wheel("setuptools", "82.0"), on="2026-02-01")
+    assert start("pytorch-lightning\n", *PLAIN, "--python", "3.12")["verdict"] == "ok"
+    assert pins()["setuptools"] == "65.0"
+
+
+def test_a_package_that_needs_a_newer_numpy_than_the_project_allows_goes_back(index):
+    index.add("simple", *(wheel("pyarrow", release) for release in ("24.0.0", "25.0.1", "26.0.0")), on="2026-10-01")
+    assert start("pyarrow\nnumpy<2\n", *PLAIN)["verdict"] == "ok"
+    assert pins()["pyarrow"] == "25.0.1"
+
+
 def test_every_rule_says_why_and_from_where():
     for rule in load_matrix().rules:
         assert rule.name, rule
@@ -116,6 +129,15 @@ def test_a_newer_cuda_takes_all_its_wheels_from_after_the_date(options, index):
     assert made["exit"] == 0, made["text"]
     assert (pins()["torch"], pins()["tqdm"], pins()[names[-1]]) == ("2.9.1+cu130", "4.66", "13.0")
     assert_settled()
+
+
+def test_a_source_package_with_a_range_that_todays_tools_refuse_is_locked_and_its_build_corrected(index):
+    requires = "tqdm>=4.\n\n[all]\nopencv-python>=3.\n"
+    files = {"setup.py": "raise SystemExit('refused')", "gym.egg-info/requires.txt": requires}
+    index.add("simple", sdist("gym", "0.21.0", files), on="2021-10-06")
+    assert start("gym==0.21.0\n")["verdict"] == "ok"
+    assert pins()["tqdm"] == "4.66"
+    assert "sitecustomize.py" in Path("gpu-env/Dockerfile").read_text()
 
 
 def test_a_shallow_clone_is_not_dated_by_a_commit_that_may_have_changed_no_code(tmp_path, monkeypatch):

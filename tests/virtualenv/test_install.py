@@ -262,6 +262,15 @@ def test_a_pin_that_keeps_its_version_and_changes_its_hash_is_installed_again(se
         assert shell("venv/bin/python", "-c", "import twin") == f"{folder}\n"
 
 
+def test_a_source_package_with_a_range_that_todays_tools_refuse_builds(server, index):
+    setup = "from setuptools import setup\nsetup(name='old', version='1', install_requires=['left>=1.'])"
+    about = "Metadata-Version: 2.2\nName: old\nVersion: 1\n"
+    index.add("simple", sdist("old", "1", {"setup.py": setup, "PKG-INFO": about, "old.py": "print('here')"}))
+    make(server, f"--extra-index-url {index.url}/simple\nold")
+    assert install("--no-check")["exit"] == 0
+    assert shell("venv/bin/python", "-c", "import old") == "here\n"
+
+
 def test_a_wheel_that_is_not_the_locked_one_is_refused_as_that(server, index):
     index.add("simple", wheel("nvidia-answer-cu12", "1.0"), wheel("swapped", "1.0"))
     make(server, f"--extra-index-url {index.url}/simple\nswapped")

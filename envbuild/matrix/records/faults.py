@@ -48,3 +48,5 @@ class Symptom(NamedTuple):
     models: str = ""
     module: str = ""
     remedy: str = ""
+    reads: str = ""
+    command: str = ""

@@ -25,11 +25,6 @@ class Implied(NamedTuple):
     imports: tuple[str, ...]
 
 
-class Hint(NamedTuple):
-    requirement: str
-    uses: tuple[str, ...]
-
-
 class Elsewhere(NamedTuple):
     modules: tuple[str, ...]
     requirement: str

@@ -27,3 +27,5 @@ class RemedyRules(NamedTuple):
     first_cuda: str
     first_cudnn: str
     usual_cuda: str
+    common_names: str
+    common_keywords: str
