@@ -22,7 +22,7 @@ def test_paths_drift_and_upgrades(small, index):
     index.add("simple", wheel("numpy", "2.4.0"), wheel("filelock", "4.0"))
     assert [change["name"] for change in api.make(out="env", upgrade=["numpy"])["moved"]] == ["numpy"]
     assert api.make(out="env", locked=True)["verdict"] == "ok"
-    Path("r.txt").write_text("")
+    Path("r.txt").write_text("numpy<2\n")
     assert api.make(out="env", locked=True)["verdict"] == "fail"
 
 

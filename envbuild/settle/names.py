@@ -8,6 +8,7 @@ from envbuild.core.findings import FAIL, WARN, Finding
 from envbuild.core.locked_plan import Held
 from envbuild.core.versions import numbers, version, within
 from envbuild.projects.name_ranges import Needed, Range, better_ranges, missing_by_package, name_removed
+from envbuild.resolve.conflicts import Refused
 from envbuild.settle.loop import Adviser, Change
 from envbuild.settle.rules import declared_range
 from envbuild.settle.solving import Solved, Solving
@@ -43,7 +44,7 @@ class Names(Adviser):
 
     def report(self, solved: Solved) -> Solved:
         missing, releases = self._missing(solved), self._releases(solved)
-        findings = [finding for name in missing for finding in self._findings(name, missing[name], solved)]
+        findings = [self._finding(name, missing[name], solved) for name in missing]
         decided = {hold.package for hold in solved.request.decided("constraints") if hold.source is Source.CODE}
         held = []
         for name in sorted(set(self._needed).intersection(releases) - decided) if solved.request.project else ():
@@ -92,19 +93,25 @@ class Names(Adviser):
         missing = [item for items in self._missing(solved).values() for item in items]
         return sum(item.is_sure for item in missing), len(missing)
 
-    def _findings(self, name: str, missing: list[Needed], solved: Solved) -> list[Finding]:
+    def _finding(self, name: str, missing: list[Needed], solved: Solved) -> Finding:
+        """Raises `Refused` where only the GPU keeps the code from its framework, so that a working folder stays."""
         release = self._releases(solved)[name]
         choice = next(iter(better_ranges(self._needed[name], release)), None)
-        fix, refusal = "Change those lines.", None
-        if choice and (refusal := self._refusal(name, choice, solved)):
-            fix += f" {choice.requirement} has them, and does not run here: {refusal.message}"
+        refusal = self._refusal(name, choice, solved) if choice else None
+        fix = "Change those lines."
+        if choice and refusal:
+            fix += f" {choice.requirement} has them, and does not run on this GPU."
         elif choice:
             key = "overrides" if solved.request.project else "constraints"
             fix = f'Change those lines, or add "{choice.requirement}" to `{key}` in {CONFIG}.'
         finding = name_removed(missing, release, fix)
         if not solved.request.project:
-            return [finding._replace(severity=WARN)]
-        return [finding, refusal] if refusal and finding.severity == FAIL else [finding]
+            return finding._replace(severity=WARN)
+        is_asked_for = name not in solved.request.framework or solved.request.decided(UPGRADED)
+        if refusal and finding.severity == FAIL and not is_asked_for:
+            fix += f" For a folder to port the code in, add --framework {name}=={release}."
+            raise Refused([refusal, finding._replace(fix=fix)])
+        return finding
 
     def _refusal(self, name: str, choice: Range, solved: Solved) -> Finding | None:
         """Why no release in that range runs on the GPU, if that is so."""

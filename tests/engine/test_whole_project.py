@@ -36,7 +36,7 @@ def project(tmp_path_factory):
     write(FILES, folder)
     stack = ["--framework", "torch==2.14.1+cu126", "--framework-index", f"{server.url}/whl", "--python", "3.11"]
     image = ["--platform", platform.machine(), "--base-image", os.environ["ENVBUILD_TEST_BASE"]]
-    made = result("make", "--gpu", "a100", "--project", ".", *stack, *image, cwd=folder)
+    made = result("make", "--gpu", "a100", "--project", ".", "--as-of", "today", *stack, *image, cwd=folder)
     assert made["verdict"] == "ok", made["text"]
     built = build(folder)
     assert built["verdict"] == "ok", built["text"]

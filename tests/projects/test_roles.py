@@ -8,7 +8,7 @@ from envbuild.folder.pins import Pin
 from envbuild.resolve.cuda_ranges import compiler_findings
 from tests.support.index import wheel
 from tests.support.making import pins
-from tests.support.projects import commit, config, make, said, write
+from tests.support.projects import commit, make, said, settled, write
 from tests.support.running import PINNED_BASE, needs_git, result
 
 
@@ -68,7 +68,7 @@ def test_the_code_says_which_trains():
     code = "import jax\nfrom torch.utils.data import DataLoader\nif __name__ == '__main__':\n    jax.grad(print)\n"
     commit("2024-10-01", {"train.py": code, "requirements.txt": "torch\njax\n"})
     made = make()
-    assert (made["verdict"], made["plan"]["framework"], config()["cpu"]) == ("ok", "jax", ["torch"])
+    assert (made["verdict"], made["plan"]["framework"], settled()["cpu"]) == ("ok", "jax", ["torch"])
 
 
 def test_a_project_may_hold_back_ptxas_but_not_a_library():

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.index import sdist, wheel
-from tests.support.making import make_here, pins
+from tests.support.making import contents, make_here, pins
 from tests.support.projects import TRAINS, commit, said, write
 from tests.support.running import needs_git, result
 from tests.support.settling import OPTIONS, add_setting, assert_settled, manifest, moved, start, uv_lock
@@ -71,13 +71,14 @@ def test_a_name_that_a_run_may_never_come_to_is_a_warning():
 
 def test_the_gpu_outranks_the_code_and_both_reasons_are_given(index):
     index.add("simple", wheel("torch", "2.8.0"), on="2025-08-06")
-    made = start("torch\n", code="from torch._six import inf", gpu="rtx5090")
-    assert (made["verdict"], pins()["torch"]) == ("fail", "2.8.0")
-    assert "name-removed" in made["causes"]
-    assert "arch-too-new" in made["causes"]
-    assert "train.py:2: torch._six, removed in 2.0.0" in made["text"]
-    assert make_here("--gpu", "a100")["verdict"] == "ok"
+    assert start("torch\n", code="from torch._six import inf")["verdict"] == "ok"
     assert pins()["torch"] == "1.13.1"
+    before = contents()
+    refused = make_here("--gpu", "rtx5090")
+    assert (refused["verdict"], refused["causes"], contents()) == ("fail", ["arch-too-new", "name-removed"], before)
+    assert "train.py:2: torch._six, removed in 2.0.0" in refused["text"]
+    assert make_here("--gpu", "rtx5090", "--framework", "torch==2.8.0")["causes"] == ["name-removed"]
+    assert pins()["torch"] == "2.8.0"
 
 
 def test_files_that_were_given_keep_their_releases_and_are_warned():

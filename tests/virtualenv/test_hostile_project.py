@@ -101,7 +101,9 @@ class Hostile:
     def make(self, python=PYTHON, base=PINNED_BASE):
         stack = ["--framework", "torch==2.14.1+cu126", "--framework-index", f"{self.server.url}/whl"]
         image = ["--python", python, "--platform", platform.machine(), "--base-image", base]
-        made = self.envbuild("make", "--gpu", "a100", "--project", ".", "--entry", "train.py", *stack, *image)
+        made = self.envbuild(
+            "make", "--gpu", "a100", "--project", ".", "--entry", "train.py", "--as-of", "today", *stack, *image
+        )
         assert made["exit"] == 0, made["text"]
 
     def in_venv(self, *command):
