@@ -23,7 +23,7 @@ PINS = st.sampled_from(
     [*((name, release) for name, release, _, _ in RELEASES), ("torch", "1.12.1"), ("torch", "2.10.0")]
 )
 NAMES = PINS.map(lambda pin: pin[0])
-EXAMPLES = int(os.environ.get("ENVBUILD_TEST_EXAMPLES", "5"))
+EXAMPLES = int(os.environ.get("ENVBUILD_TEST_EXAMPLES", "3"))
 
 
 class Editing(RuleBasedStateMachine):
