@@ -7,6 +7,7 @@ from typing import Any
 
 from envbuild.core.errors import BadInput, EnvbuildError
 from envbuild.core.findings import FAIL, Finding, as_json
+from envbuild.folder.command import read_command
 from envbuild.folder.config import request_from
 from envbuild.folder.run_settings import KEYS as RUN_KEYS
 from envbuild.folder.run_settings import read_run_settings
@@ -30,7 +31,19 @@ __all__ = ["BadInput", "audit", "build", "check", "install", "make", "run", "smo
 _Path = str | PathLike[str]
 _CHECK_OPTIONS = ("driver", "cuda", "cudnn", "python", "platform", "pypi_only", "forward_compat", "packages")
 _BUILD_OPTIONS = ("push", "verify", "audit", "check", "jobs", "network", "apt_mirror", "engine", "progress")
-_SMOKE_OPTIONS = ("device", "gpus", "image", "framework", "timeout", "wait", "nodes", "venv", "engine", "progress")
+_SMOKE_OPTIONS = (
+    "device",
+    "gpus",
+    "image",
+    "framework",
+    "timeout",
+    "wait",
+    "nodes",
+    "venv",
+    "engine",
+    "progress",
+    "steps",
+)
 _INSTALL_OPTIONS = ("check", "audit", "jobs", "force", "progress")
 _RUN_OPTIONS = ("on", "image", "nodes", "detach", "dry_run", "discard_files", "venv", "engine", "progress")
 
@@ -144,6 +157,7 @@ def smoke(
     on: str | Sequence[str] = (),
     only: str | Sequence[str] = (),
     checks: _Path | Sequence[_Path] = (),
+    command: str | Sequence[_Path] = (),
     junit: _Path | None = None,
     force: bool = False,
     **options: Any,
@@ -156,6 +170,8 @@ def smoke(
     require_replaceable(report, JUNIT_MARK, force)
     scripts = tuple(map(Path, _several(checks)))
     chosen = SmokeOptions(_several(on), only=_several(only), checks=scripts, junit=report, **options)
+    words = command if isinstance(command, str) else tuple(map(str, command))
+    chosen = chosen._replace(command=read_command(words, "`command`") if isinstance(words, str) else words)
     try:
         smoked = smoke_folder(Path(folder) if folder else None, load_matrix(), chosen)
     except EnvbuildError as error:

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
+from tools import bench_trial
 from tools.scaling import BASE, reading, scaling
 from tools.timing import Command, Cost, in_turn, once, ratio, report
 
@@ -260,10 +261,14 @@ def _agreement(cuobjdump: Path) -> Iterator[bool]:
     )
 
 
+def watch() -> Iterator[bool]:
+    yield from bench_trial.watch(SCRATCH / "watch")
+
+
 def main() -> int:
     benchmarks = {
         one.__name__: one
-        for one in (check, make, capped, repository, diagnose, doctor, build, audit, install, run, scale)
+        for one in (check, make, capped, repository, diagnose, doctor, build, audit, install, run, watch, scale)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(benchmarks))

@@ -16,7 +16,7 @@ from envbuild.workflows.make import make, with_paths_from
 from envbuild.workflows.make_environment import MakeOptions
 
 
-@click.command("make")
+@click.command("make", cls=options.TakesACommand)
 @options.stack
 @click.option(
     "-r",
@@ -29,7 +29,9 @@ from envbuild.workflows.make_environment import MakeOptions
 @click.option("--project", default="", metavar="DIR", help="Read this project whole. With only --gpu, the current one.")
 @click.option("--entry", multiple=True, metavar="FILE", help="A script whose imports must work. Repeatable.")
 @click.option(
-    "--mend", is_flag=True, help="Try the imports, and change the request until they work. Runs the project's code."
+    "--mend",
+    is_flag=True,
+    help="Try the imports, and COMMAND's first steps, and change the request until they work. Runs the project's code.",
 )
 @click.option("--measure", is_flag=True, help="Read the locked GPU wheels that the matrix lacks, and judge them too.")
 @click.option("--extra", multiple=True, metavar="NAME", help="An extra of the pyproject.toml. Repeatable.")
@@ -69,10 +71,12 @@ def command(
 
     With only --gpu, it reads the project in the current folder: its dependency files, imports and date.
     With no option but --out, it applies that folder's envbuild.toml. Existing pins stay until --upgrade.
+    COMMAND is the project's training. It is saved for --mend and for `envbuild smoke`.
 
     \b
     Examples:
       envbuild make --gpu a100
+      envbuild make --gpu a100 --mend -- python train.py --config small.yaml
       envbuild make --gpu a100 --framework torch
       envbuild make --gpu v100 --driver 535 -r requirements.txt --smoke
       envbuild make --gpu t4 -r environment.yml --as-of 2022-12-31
@@ -86,7 +90,7 @@ def command(
         message = "--locked writes nothing, so it cannot go with --upgrade, --ci, --with, --mend or --measure."
         raise BadInput(message, "Drop one of them.")
     out = out or Path(given["project"], DEFAULT_FOLDER)
-    request = with_paths_from(out, Request(**given))
+    request = with_paths_from(out, Request(command=given.pop("words"), **given))
     names = tuple(name for listed in upgrade for name in listed.split(",") if name)
     made = make(
         request,

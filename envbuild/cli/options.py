@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
+from envbuild.core.errors import BadInput
 from envbuild.matrix.locate import load_matrix
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -68,3 +69,25 @@ def stack(command: F) -> F:
     for option in reversed(options):
         command = option(command)
     return command
+
+
+TWO_DASHES = "A command goes after two dashes: envbuild {} -- python train.py"
+
+
+class TakesACommand(click.Command):
+    """What follows the two dashes is the person's command, and is never read as options."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        try:
+            rest = super().parse_args(ctx, args[:end])
+        except click.UsageError as error:
+            is_a_command = self.name == "run" or "extra argument" in error.format_message()
+            if "--" in args or not is_a_command:
+                raise
+            raise BadInput(error.format_message(), TWO_DASHES.format(self.name)) from None
+        ctx.params["words"] = tuple(args[end + 1 :])
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- COMMAND]"]

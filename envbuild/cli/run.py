@@ -11,28 +11,8 @@ from envbuild.folder.run_settings import KEYS, read_run_settings
 from envbuild.matrix.locate import load_matrix
 from envbuild.workflows import run as running
 
-_TWO_DASHES = "A command goes after two dashes: envbuild run -- python train.py"
 
-
-class _Command(click.Command):
-    """What follows the two dashes is the person's command, and is never read as options."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        end = args.index("--") if "--" in args else len(args)
-        try:
-            rest = super().parse_args(ctx, args[:end])
-        except click.UsageError as error:
-            if "--" in args:
-                raise
-            raise BadInput(error.format_message(), _TWO_DASHES) from None
-        ctx.params["words"] = tuple(args[end + 1 :])
-        return rest
-
-    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
-        return [*super().collect_usage_pieces(ctx), "[-- COMMAND]"]
-
-
-@click.command("run", cls=_Command)
+@click.command("run", cls=options.TakesACommand)
 @click.argument("folder", type=click.Path(path_type=Path), required=False)
 @click.option(
     "--on", default="local", metavar="TARGET", help="local, docker, podman, ssh://HOST, apptainer, slurm or kubernetes."
@@ -74,7 +54,7 @@ def command(folder: Path | None, words: tuple[str, ...], follow: str | None, sto
         running.stop(stop, progress)
         return 0
     if folder and not folder.is_dir():
-        fix = f"Write one with `envbuild make`. {_TWO_DASHES}"
+        fix = f"Write one with `envbuild make`. {options.TWO_DASHES.format('run')}"
         raise BadInput(f"{folder} is not an environment folder.", fix)
 
     table = {key: given.pop(key) or () for key in KEYS}

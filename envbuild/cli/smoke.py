@@ -8,13 +8,14 @@ from envbuild.cli.output import finish, progress
 from envbuild.matrix.locate import load_matrix
 from envbuild.suite import views
 from envbuild.suite.config import DEFAULT_TIMEOUT
+from envbuild.suite.trial.records import DEFAULT_STEPS
 from envbuild.workflows.smoke import SmokeOptions, smoke_folder
 from envbuild.world.files import require_replaceable
 
 SECONDS = click.FloatRange(0.1, 1e6)
 
 
-@click.command("smoke")
+@click.command("smoke", cls=options.TakesACommand)
 @click.argument("folder", type=click.Path(path_type=Path), required=False)
 @click.option("--host", is_flag=True, help="Run in this Python, with no image.")
 @click.option(
@@ -37,7 +38,16 @@ SECONDS = click.FloatRange(0.1, 1e6)
     type=click.Path(path_type=Path),
     help="A script of your own, which must exit 0. Repeatable.",
 )
-@click.option("--timeout", type=SECONDS, default=DEFAULT_TIMEOUT, show_default=True, help="Seconds for each kernel.")
+@click.option(
+    "--steps", type=click.IntRange(1), default=DEFAULT_STEPS, show_default=True, help="Optimiser steps to wait for."
+)
+@click.option(
+    "--timeout",
+    type=SECONDS,
+    default=DEFAULT_TIMEOUT,
+    show_default=True,
+    help="Seconds for each kernel. A training step gets five times as many.",
+)
 @click.option(
     "--wait", type=SECONDS, default=3600, show_default=True, help="Seconds for the whole run, queueing included."
 )
@@ -52,9 +62,12 @@ def command(
 ) -> int:
     """Run kernels on the GPU, and compare their results with the CPU's.
 
+    Then run COMMAND, or the one in envbuild.toml, until its first optimiser steps. It changes none of your files.
+
     \b
     Examples:
       envbuild smoke
+      envbuild smoke -- python train.py --config small.yaml
       envbuild smoke --host
       envbuild smoke --device cpu --junit smoke.xml
       envbuild smoke --on ssh://gpu1 --on slurm:partition=gpu,gres=gpu:a100:1
@@ -64,6 +77,7 @@ def command(
     if host:
         on += ("host",)
     given["nodes"] = given["nodes"] or 0
+    given["command"] = given.pop("words")
     chosen = SmokeOptions(on=on, junit=junit, progress=progress, **given)
     smoked = smoke_folder(folder, load_matrix(), chosen)
     conclusion = "your checks passed."
@@ -71,4 +85,6 @@ def command(
         conclusion = f"{chosen.nodes} nodes summed across their GPUs. Without --nodes, this tests the kernels."
     elif smoked.gpu_validated:
         conclusion = "the kernels ran on the GPU and matched the CPU."
+    if all(report.training for report in smoked.reports):
+        conclusion = "the training took its first steps on the GPU."
     return finish(smoked.findings, smoked.text(), json, conclusion, **smoked.fields())

@@ -107,7 +107,7 @@ def _within_the_project(installed: Installed, situation: Situation) -> list[str]
 
 def _make_line(situation: Situation) -> str:
     gpus = tuple(gpu.slug for gpu in situation.gpus)
-    return Request(gpu=gpus or ("auto",), driver=situation.driver).command("make")
+    return Request(gpu=gpus or ("auto",), driver=situation.driver).command_line("make")
 
 
 def _package(clue: Clue, situation: Situation, matrix: Matrix) -> Remedy:

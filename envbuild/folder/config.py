@@ -11,6 +11,7 @@ import tomli_w
 from envbuild.core.decisions import Decision, Source
 from envbuild.core.errors import BadInput, syntax_fix
 from envbuild.core.secrets import has_login, has_token, looks_secret
+from envbuild.folder.command import read_command
 from envbuild.folder.migrate import migrate_decisions
 from envbuild.folder.run_settings import RunSettings, read_run_settings, run_table
 from envbuild.stack.decided import persons_part, saved_part, still_held
@@ -147,6 +148,8 @@ def _value(key: str, value: Any, where: str) -> Any:
     default = Request._field_defaults[key]
     if key == "env":
         return _environment(value, where)
+    if key == "command":
+        return read_command(value if isinstance(value, str) else _texts(value, where), where)
     if isinstance(default, bool):
         if not isinstance(value, bool):
             raise BadInput(f"{where} must be true or false, without quotes.", "Correct that line.")

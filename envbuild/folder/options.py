@@ -4,11 +4,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.core.errors import BadInput
+from envbuild.folder.command import from_the_root, read_command
 from envbuild.folder.config import Config
 from envbuild.folder.update import read_config
 from envbuild.stack.decided import persons_part, saved_part, withdraw
 from envbuild.stack.request import CONFIG, EXAMPLE, KEYS, OPTIONS, Request
-from envbuild.world.files import relative_to_folder
+from envbuild.world.files import from_folder, relative_to_folder
 
 _OF_THE_STACK = ("framework", "cuda", "cudnn", "python")
 
@@ -26,7 +27,7 @@ def config_for(given: Request, folder: Path, force: bool, whole: bool = False) -
         if not (force and given.gpu):
             raise
         saved = None
-    if saved is None and given == Request():
+    if saved is None and given._replace(command=()) == Request():
         raise BadInput(f"{folder} has no {CONFIG}, and no options were given.", EXAMPLE)
     config, notes = _with_options(saved, given) if saved else Asked(Config(given))
     request = config.request
@@ -35,6 +36,9 @@ def config_for(given: Request, folder: Path, force: bool, whole: bool = False) -
         here = Path(".") if given != Request() else folder.resolve().parent  # `make lock` runs within the folder
         root = folder.resolve().parent if Path.cwd() == folder.resolve() else here
         config = config._replace(request=request._replace(project=relative_to_folder(folder, root)))
+    if given.command:
+        command = from_the_root(read_command(given.command, "The command"), from_folder(folder, config.request.root))
+        config = config._replace(request=config.request._replace(command=command))
     return Asked(config, notes)
 
 

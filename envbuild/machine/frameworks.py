@@ -103,7 +103,7 @@ def _absent_libraries(wanted: FrameworkSpec, found: FoundFramework) -> list[Find
     if any(name.startswith("libcudnn.so") for name in nvidia_smi.loadable_libraries()):
         return []
     message = f"{found.framework} is installed, and no cuDNN is: neither NVIDIA's wheel nor one on the loader's path."
-    return [Finding("missing-library", FAIL, message, wanted.request.command("make"))]
+    return [Finding("missing-library", FAIL, message, wanted.request.command_line("make"))]
 
 
 def shadowed_libraries(site: Site) -> Iterator[Finding]:

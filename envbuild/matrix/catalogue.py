@@ -31,7 +31,7 @@ from envbuild.matrix.records.frameworks import Sweep
 from envbuild.matrix.records.packages import Base, Python
 from envbuild.matrix.records.remedies import GpuPackage, LibraryWheel, RemedyRules
 from envbuild.matrix.records.rules import Rule
-from envbuild.matrix.records.running import JobVariable, Launcher, RunningRules
+from envbuild.matrix.records.running import CacheRow, JobVariable, Launcher, RunningRules, TrialRows
 from envbuild.matrix.records.validated import Validation
 from envbuild.matrix.schema import PATTERN, record, value_of
 
@@ -130,6 +130,14 @@ class Matrix:
     @cached_property
     def running(self) -> RunningRules:
         return self._layers.one(RunningRules, "running", "running")
+
+    @cached_property
+    def trial(self) -> TrialRows:
+        return self._layers.one(TrialRows, "trial", "running")
+
+    @cached_property
+    def caches(self) -> list[CacheRow]:
+        return self._layers.rows(CacheRow, "cache", "running")
 
     @cached_property
     def job_variables(self) -> list[JobVariable]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from envbuild.matrix.overlays import Layers
-from envbuild.matrix.records.projects import Elsewhere, Implied, ImportRules, Provider, Standard
+from envbuild.matrix.records.projects import Elsewhere, Implied, ImportRules, Provider, Setting, Standard
 
 
 def with_parents(module: str) -> Iterator[str]:
@@ -21,6 +21,7 @@ class Imports:
         self.rules = layers.one(ImportRules, "imports", "imports")
         self._standard = {name: row for row in layers.rows(Standard, "standard", "imports") for name in row.modules}
         self._implied = layers.rows(Implied, "implied", "imports")
+        self._settings = layers.rows(Setting, "setting", "imports")
         self._elsewhere = layers.rows(Elsewhere, "elsewhere", "imports")
 
     @cached_property
@@ -50,6 +51,10 @@ class Imports:
         """What these import from packages that their own do not require."""
         run = {name for module in modules for name in with_parents(module)}
         return [name for row in self._implied if run.intersection(row.modules) for name in row.imports]
+
+    def called_for(self, key: str, value: str) -> list[str]:
+        """The modules that a library imports when it is given this setting."""
+        return [value for row in self._settings if key in row.keys and value in row.modules]
 
     def is_standard(self, module: str) -> bool:
         top = module.partition(".")[0]

@@ -23,12 +23,13 @@ from envbuild.matrix.records.projects import (
     ImportRules,
     Provider,
     PythonFault,
+    Setting,
     SourceBuild,
     Standard,
 )
 from envbuild.matrix.records.remedies import COMMAND_FIELDS, REMEDIES, GpuPackage, LibraryWheel, RemedyRules
 from envbuild.matrix.records.rules import ASSUMED, COMPILING, STACK, Rule
-from envbuild.matrix.records.running import JobVariable, RunningRules
+from envbuild.matrix.records.running import CacheRow, JobVariable, RunningRules, TrialRows
 from envbuild.matrix.records.validated import Validation
 from envbuild.matrix.records.wheels import Measured, WheelBuild, WheelRules
 
@@ -223,6 +224,11 @@ _EXCEPTIONS: dict[type[Any], dict[str, Parser]] = {
     Unlisted: {"cuda": RANGE},
     BuiltWith: {"cuda": RANGE},
     JobVariable: {"key": matching(r"[A-Za-z_]\w*", "a variable name"), "value": template("home"), "package": PATTERN},
+    TrialRows: {
+        "variables": list_of(matching(r"[A-Za-z_]\w*=([^{}]|\{trial\})*", "NAME=VALUE")),
+        "trackers": list_of(matching(r"[\w.]+ [\w.]+ (skip|refuse|set \w+ \S+)", "a module, a function and an action")),
+    },
+    CacheRow: {"places": list_of(text), "module": text},
     RunningRules: dict.fromkeys(RunningRules._fields, list_of(matching(r"[A-Za-z_]\w*\*?", "a variable name"))),
     Base: {"pythons": RANGE},
     TorchBuilds: {"torch": RANGE, "cuda": RANGE},
@@ -245,6 +251,7 @@ _EXCEPTIONS: dict[type[Any], dict[str, Parser]] = {
     ImportRules: {"well_known": words(NAME), "generic": words(text), "heavy": words(NAME)},
     Provider: {"distribution": NAME, "modules": words(text)},
     Standard: {"modules": words(text), "pythons": RANGE},
+    Setting: {"keys": words(text), "modules": words(text)},
     Implied: {"modules": words(text), "imports": words(text)},
     Elsewhere: {"modules": words(text), "requirement": text},
     SourceBuild: {

@@ -1,5 +1,6 @@
 """Following a project's imports from its entry scripts, and telling its own modules from those of packages."""
 
+import ast
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
@@ -9,7 +10,9 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from envbuild.matrix.imports import Imports, with_parents
-from envbuild.projects.source_file import Import, Need, SourceFile, read_source
+from envbuild.projects.configs import named_in_configs
+from envbuild.projects.script_start import MAIN, called_by, starts_of
+from envbuild.projects.source_file import Import, Need, SourceFile, imports_among, read_source
 from envbuild.projects.tree import Tree, read_tree
 from envbuild.world.files import read_text
 
@@ -88,12 +91,19 @@ class Code:
             return []
         return self.files_run_by(Import(package, (), 0, Need.AT_START), entry, self.path_of(entry)) or []
 
-    def reach(self, entries: Sequence[str]) -> Reached:
+    def reach(self, entries: Sequence[str], words: Sequence[str] | None = None) -> Reached:
+        """With the `words` of a command, even none, the entries are taken to be run and not only imported."""
         found: dict[tuple[str, tuple[str, ...]], Outside] = {}
         needs: dict[str, Need] = {}
         for entry in entries:
             path = self.path_of(entry)
             waiting = [(file, Need.AT_START) for file in (*self.packages_above(entry), entry)]
+            if words is not None:
+                for file, imported in self._run_at_once(entry, path):
+                    waiting += self._follow_import(imported, file, f"{file}:{imported.line}", path, found)
+                for named in named_in_configs(entry, self.source(entry).module, words, self.tree, self.table):
+                    imported = Import(named.module, named.names, 0, Need.AT_START)
+                    waiting += self._follow_import(imported, entry, named.where, path, found)
             for file, need in waiting:  # the list grows as the imports are followed
                 if needs.get(file, -1) < need:
                     needs[file] = need
@@ -111,13 +121,35 @@ class Code:
         self, file: str, need: Need, path: list[str], found: dict[tuple[str, tuple[str, ...]], Outside]
     ) -> Iterator[tuple[str, Need]]:
         for one in self.source(file).imports:
-            weakest, key = min(need, one.need), (one.module, one.names)
-            local = self.files_run_by(one, file, path)
-            if local is not None:
-                yield from ((target, weakest) for target in local)
-            elif key not in found or found[key].need < weakest:
-                where, absent = f"{file}:{one.line}", self.absent(one.module, path)
-                found[key] = Outside(one.module, one.names, weakest, where, absent)
+            yield from self._follow_import(
+                one._replace(need=min(need, one.need)), file, f"{file}:{one.line}", path, found
+            )
+
+    def _follow_import(
+        self, one: Import, file: str, where: str, path: list[str], found: dict[tuple[str, tuple[str, ...]], Outside]
+    ) -> list[tuple[str, Need]]:
+        local, key = self.files_run_by(one, file, path), (one.module, one.names)
+        if local is None and (key not in found or found[key].need < one.need):
+            found[key] = Outside(one.module, one.names, one.need, where, self.absent(one.module, path))
+        return [(target, one.need) for target in local or ()]
+
+    def _run_at_once(self, entry: str, path: list[str]) -> Iterator[tuple[str, Import]]:
+        """The imports of an entry's `__main__` block and of the functions that it calls at once, with their files."""
+        waiting = [(entry, MAIN)]
+        starts: dict[str, dict[str, list[ast.stmt]]] = {}
+        for file, function in waiting:  # the list grows
+            source = self.source(file)
+            if file not in starts:
+                starts[file] = starts_of(source.module) if source.module else {}
+            statements = starts[file].get(function, [])
+            yield from ((file, imported) for imported in imports_among(statements))
+            for called in called_by(statements):
+                owner, _, name = called.rpartition(".")
+                holders = [file] if called in starts[file] else []
+                for imported in source.imports if not holders else ():
+                    if imported.module == owner or (owner or name) in imported.names:
+                        holders += self.files_run_by(imported, file, path) or ()
+                waiting += [(holder, name) for holder in holders if (holder, name) not in waiting]
 
     def absent(self, module: str, path: Sequence[str] = ()) -> str:
         """The project's own folder for a module, if that is a submodule that was not fetched or a broken link."""

@@ -2,6 +2,8 @@
 
 import posixpath
 import re
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from envbuild.projects.tree import Tree
@@ -51,6 +53,26 @@ def guess_entries(tree: Tree) -> Entries:
     chosen = [one for one in ranked[:MAX_ENTRIES] if one.score >= best - 0.5]
     others = [one.path for one in ranked[len(chosen) : 15] if one.score >= max(best - 5, LIKELY - 1)]
     return Entries(chosen, others)
+
+
+class Started(NamedTuple):
+    scripts: list[Candidate]
+    words: list[str]
+
+
+def started_by(command: Sequence[str], tree: Tree) -> Started:
+    """The script that a training command runs, if it names one, and its words as a shell would split them."""
+    words, folder, code = [word.strip("'\";") for part in command for word in part.split()], "", set(tree.code)
+    for before, word in pairwise(["", *words]):
+        if before == "cd":
+            folder = posixpath.join(folder, word)
+        stem = word.replace(".", "/")
+        names = [f"{top}{stem}{end}" for top in ("", "src/") for end in (".py", "/__main__.py")]
+        for name in names if before == "-m" else [word]:
+            path = posixpath.normpath(posixpath.join(folder, name))
+            if path in code:
+                return Started([Candidate(LIKELY, path, "the command runs it")], words)
+    return Started([], words)
 
 
 def scripts_in(tree: Tree) -> list[str]:

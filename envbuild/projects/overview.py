@@ -10,7 +10,7 @@ from envbuild.core.errors import BadInput
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.code import Code, Reached
 from envbuild.projects.discover import find_files
-from envbuild.projects.entries import guess_entries
+from envbuild.projects.entries import guess_entries, started_by
 from envbuild.projects.history import last_change
 from envbuild.projects.source_file import Need
 from envbuild.projects.tree import Tree, read_tree
@@ -37,11 +37,13 @@ def read_overview(request: Request, folder: Path, matrix: Matrix, guess: bool, t
     code, likely = Code(tree, matrix.imports), guess_entries(tree)
     entries = [_in_root(path, folder, root) for path in request.entry]
     guesses = []
+    started = started_by(request.command, tree)
     if guess and not entries:
-        entries = [one.path for one in likely.chosen]
-        guesses = [Decision("entry", from_root(request, one.path), one.reason, Source.CODE) for one in likely.chosen]
+        chosen = started.scripts or likely.chosen
+        entries = [one.path for one in chosen]
+        guesses = [Decision("entry", from_root(request, one.path), one.reason, Source.CODE) for one in chosen]
     others = [path for path in (*(one.path for one in likely.chosen), *likely.others) if path not in entries]
-    return Overview(tree, code, tuple(entries), code.reach(entries), code.reach(others), tuple(guesses))
+    return Overview(tree, code, tuple(entries), code.reach(entries, started.words), code.reach(others), tuple(guesses))
 
 
 def _in_root(entry: str, folder: Path, root: Path) -> str:

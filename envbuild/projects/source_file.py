@@ -41,6 +41,11 @@ def read_source(data: bytes) -> SourceFile:
     return SourceFile(imports, _uses(module, imports), module)
 
 
+def imports_among(statements: list[ast.stmt]) -> list[Import]:
+    """Those that run whenever the statements do."""
+    return [one for one in _imports(statements, Need.AT_START) if one.need is Need.AT_START]
+
+
 def _parse(source: bytes | str) -> ast.Module | None:
     try:
         with warnings.catch_warnings():

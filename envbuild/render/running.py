@@ -20,11 +20,16 @@ from envbuild.folder.run_settings import (
     Mount,
     RunSettings,
 )
+from envbuild.folder.shadows import caches_in_container, looks_like_a_file, shadowed
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.locate import PACKAGE
-from envbuild.render.templates import Templates
+from envbuild.render.templates import Templates, make_word
+from envbuild.suite.trial.records import COPIES
 
 _SCRIPTS = ("init.py", "trial.sh", "stale.sh")
+# Sources that only the Makefile's shell knows. No path in [run] starts with a control character.
+_PROJECT, _LASTING_HOME = "\0project", "\0home"
+_IN_THE_RECIPE = {_PROJECT: '"$project"', _LASTING_HOME: '"$cache/home"'}
 _WRITTEN = "Written by envbuild from envbuild.toml: edit that file and run `make lock`."
 
 
@@ -41,6 +46,8 @@ class Launch(NamedTuple):
     settings: RunSettings = RunSettings()  # with the matrix's variables and names among them
     certificates: tuple[str, ...] = ()
     rdma: bool = False
+    command: tuple[str, ...] = ()  # the training that `make smoke` tries
+    caches: tuple[str, ...] = ()  # in the container
 
     @property
     def names(self) -> list[str]:
@@ -72,6 +79,8 @@ def launch_of(environment: Environment, title: str, image: str, config: Config, 
         settings=settings,
         certificates=matrix.running.certificates,
         rdma=request.rdma,
+        command=request.command,
+        caches=caches_in_container(dict(request.env) | variables, matrix) if request.command else (),
     )
 
 
@@ -79,8 +88,15 @@ def starting_files(launch: Launch, templates: Templates, wanted: tuple[str, ...]
     """The Makefile with the scripts that it uses, and whichever of the others are wanted."""
     files = {f"run/{name}": (PACKAGE / "runners/scripts" / name).read_text(encoding="utf-8") for name in _SCRIPTS}
     files["Makefile"] = templates.render(
-        "Makefile", launch=launch, options=_recipe_options(launch), grace=GRACE_SECONDS, shared_memory=SHARED_MEMORY
+        "Makefile",
+        launch=launch,
+        options=_recipe_options(launch.settings),
+        trial=_trial_options(launch) if launch.command else None,
+        grace=GRACE_SECONDS,
+        shared_memory=SHARED_MEMORY,
     )
+    if launch.command:
+        files["run/command.json"] = json.dumps(launch.command) + "\n"
     if "compose" in wanted:
         files["compose.yaml"] = _compose(launch)
     if "devcontainer" in wanted:
@@ -88,9 +104,24 @@ def starting_files(launch: Launch, templates: Templates, wanted: tuple[str, ...]
     return files
 
 
-def _recipe_options(launch: Launch) -> list[str]:
+class _TrialOptions(NamedTuple):
+    options: list[str]
+    caches: str  # the folders to make first, as shell words
+
+
+def _trial_options(launch: Launch) -> _TrialOptions:
+    usual = [Mount(_PROJECT, WORKSPACE), Mount(_LASTING_HOME, HOME)]
+    mounts = {mount.target: mount for mount in (*usual, *launch.settings.mounts)}
+    in_home = [cache for cache in launch.caches if cache.startswith(f"{HOME}/") and mounts[HOME] in usual]
+    shadows = shadowed(list(mounts.values()), [*in_home, *set(launch.caches).intersection(mounts)], looks_like_a_file)
+    variables = (*launch.settings.variables, (COPIES, shadows.copies))
+    options = _recipe_options(launch.settings._replace(mounts=tuple(shadows.mounts), ports=(), variables=variables))
+    options += [f"--tmpfs {make_word(folder)}:$(in_memory)" for folder in shadows.in_memory]
+    return _TrialOptions(options, " ".join(make_word("." + cache.removeprefix(HOME)) for cache in in_home))
+
+
+def _recipe_options(settings: RunSettings) -> list[str]:
     """The engine's options for what [run] asks, as the text of a Makefile's recipe."""
-    settings = launch.settings
     options = [f"--mount {_shell_mount(mount)}" for mount in settings.mounts]
     options += [f"--publish {port}" for port in settings.ports]
     options += [f"--env {shlex.quote(f'{name}={value}')}" for name, value in settings.variables]
@@ -115,6 +146,9 @@ def _anchored(mount: Mount, home: str, folder: str) -> tuple[str, str]:
 def _shell_mount(mount: Mount) -> str:
     """Every field is in CSV's quotes, since $PWD may hold a comma."""
     start, rest = _anchored(mount, '"$HOME"', '"$PWD"')
+    for name, variable in _IN_THE_RECIPE.items():
+        if mount.source.startswith(name):
+            start, rest = variable, mount.source.removeprefix(name)
     before = f'type={"volume" if mount.volume else "bind"},"source='
     after = '{}","destination={}"'.format(*(text.replace('"', '""') for text in (rest, mount.target)))
     if mount.read_only:

@@ -9,6 +9,8 @@ from envbuild.matrix.records.gpus import Gpu
 from envbuild.stack.sonames import opened_libraries
 from envbuild.stack.stack import Stack
 from envbuild.suite.config import Expected, Framework, PlannedGpu, Symptom
+from envbuild.suite.trial.records import Cache, TrialRules
+from envbuild.suite.watch.events import Tracker
 
 
 def expected_in_image(stacks: Sequence[Stack], gpus: tuple[Gpu, ...], lock: str, matrix: Matrix) -> Expected:
@@ -25,6 +27,15 @@ def expected_on_host(frameworks: Sequence[str], matrix: Matrix) -> Expected:
         floors={row.name: str(row.capability) for row in reversed(matrix.features)},
         symptoms=tuple(Symptom(row.pattern, row.cause, row.advice) for row in rows),
         wheels=wheel_rules(matrix),
+        trial=trial_rules(matrix),
+    )
+
+
+def trial_rules(matrix: Matrix) -> TrialRules:
+    return TrialRules(
+        variables=dict(line.partition("=")[::2] for line in matrix.trial.variables),
+        trackers=tuple(Tracker(*row.split()) for row in matrix.trial.trackers),
+        caches=tuple(Cache(row.places, row.module) for row in matrix.caches),
     )
 
 

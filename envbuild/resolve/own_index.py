@@ -18,7 +18,7 @@ from envbuild.world.wheel_names import Link, parse_wheel
 
 class OwnIndexFailed(Unknown):
     def __init__(self, plan: Plan, detail: str) -> None:
-        command = plan.wanted.request._replace(pypi_only=True).command("make")
+        command = plan.wanted.request._replace(pypi_only=True).command_line("make")
         super().__init__(
             "index-unreachable",
             f"{plan.stack} is only on {plan.stack.framework.name}'s own index, which did not give it.\n{detail}",

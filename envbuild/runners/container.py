@@ -8,8 +8,10 @@ import sys
 from pathlib import Path
 
 from envbuild.folder.run_settings import GRACE_SECONDS, HOME, HOME_VOLUME, INFINIBAND, SHARED_MEMORY, WORKSPACE, Mount
+from envbuild.folder.shadows import looks_like_a_file, shadowed
 from envbuild.runners import person
 from envbuild.runners.job import SCRIPTS, Job
+from envbuild.suite.trial.records import COPIES
 from envbuild.world.engine import Engine, each
 
 DEVICES = Path("/dev")
@@ -18,11 +20,24 @@ DEVICES = Path("/dev")
 def placed(job: Job, engine: Engine) -> Job:
     """The job with the mounts that this engine can make. One on another machine sees none of our files."""
     if engine.is_local:
-        return person.with_files_of_this_machine(job)
-    mounts = job.settings.mounts
-    if job.training and not any(mount.target == HOME for mount in mounts):
-        mounts = (Mount(HOME_VOLUME, HOME, volume=True), *mounts)
-    return job._replace(project=None, settings=job.settings._replace(mounts=mounts))
+        job = person.with_files_of_this_machine(job)
+    else:
+        mounts = job.settings.mounts
+        if job.training and not any(mount.target == HOME for mount in mounts):
+            mounts = (Mount(HOME_VOLUME, HOME, volume=True), *mounts)
+        job = job._replace(project=None, settings=job.settings._replace(mounts=mounts))
+    return _sheltered(job, engine) if job.trial else job
+
+
+def _sheltered(job: Job, engine: Engine) -> Job:
+    if engine.is_local:
+        shadows = shadowed(job.mounts, job.caches, lambda mount: not mount.volume and os.path.isfile(mount.source))
+    else:
+        shadows = shadowed(job.mounts, (), looks_like_a_file)
+    mounts = [mount for mount in shadows.mounts if mount.read_only or mount.volume or person.has_cache(mount.source)]
+    variables = (*job.settings.variables, (COPIES, shadows.copies))
+    settings = job.settings._replace(mounts=tuple(mounts), variables=variables)
+    return job._replace(project=None, in_memory=tuple(shadows.in_memory), settings=settings)
 
 
 def run_command(job: Job, engine: Engine, name: str, mode: list[str]) -> list[str]:
@@ -36,6 +51,8 @@ def run_command(job: Job, engine: Engine, name: str, mode: list[str]) -> list[st
         flags += _user(engine, uid, gid)
         mounts += person.identity_mounts(uid, gid)
     flags += each("--mount", map(Mount.option, mounts))
+    options = "exec,mode=1777,notmpcopyup" if engine.podman else "exec,mode=1777"
+    flags += each("--tmpfs", (f"{folder}:{options}" for folder in job.in_memory))
     if job.project:
         flags += ["--workdir", job.workdir]
     flags += _variables(job)

@@ -38,6 +38,9 @@ class Job(NamedTuple):
     nodes: int = 0  # with a launcher around the command; 0 for a plain command
     discard_files: bool = False  # on another machine, what it writes may go with its container
     keep_in: tuple[str, ...] = ()  # mounts that last. The first that is writable gets what it wrote outside any mount
+    trial: bool = False  # it is training that must change no file, and is ended with envbuild
+    caches: tuple[str, ...] = ()  # in the container. A trial may write to these
+    in_memory: tuple[str, ...] = ()  # folders of the container
 
     @property
     def mounts(self) -> list[Mount]:

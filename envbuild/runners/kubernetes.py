@@ -34,7 +34,7 @@ def run(job: Job, location: Location, watch: Watch) -> int:
     try:
         return follow(started, location, watch)
     except Unreachable as error:
-        keep = job.training
+        keep = job.training and not job.trial
         if keep:
             fix = f"The Job was left to run. See `kubectl get job {started.name}`."
             raise Unknown(error.finding.cause, error.finding.message, fix) from None

@@ -11,6 +11,7 @@ from envbuild.core.locked_plan import PlannedGpu
 from envbuild.matrix.gpus import Gpus
 from envbuild.runners.container import inline_init
 from envbuild.runners.job import MASTER_PORT, Job, resources
+from envbuild.suite.trial.records import COPIES
 
 # As NVIDIA's GPU Feature Discovery, GKE and Karpenter name a node's GPU.
 PRODUCT_LABELS = ("nvidia.com/gpu.product", "cloud.google.com/gke-accelerator", "karpenter.k8s.aws/instance-gpu-name")
@@ -79,7 +80,7 @@ def gpu_count(job: Job, settings: Mapping[str, str]) -> int:
 def documents(name: str, job: Job, settings: Mapping[str, str], selector: Selector, seconds: float) -> list[Manifest]:
     """The Job, and for several nodes the Service that gives its pods their names."""
     pod = _pod(name, job, settings, selector)
-    spec: Manifest = {"backoffLimit": 0, "ttlSecondsAfterFinished": _WEEK if job.training else 600}
+    spec: Manifest = {"backoffLimit": 0, "ttlSecondsAfterFinished": _WEEK if job.training and not job.trial else 600}
     if math.isfinite(seconds):
         spec["activeDeadlineSeconds"] = math.ceil(seconds)
     metadata = {"name": name}
@@ -110,8 +111,9 @@ def _pod(name: str, job: Job, settings: Mapping[str, str], selector: Selector) -
     claims = [mount for mount in job.settings.mounts if mount.volume]
     for number, claim in enumerate(claims):
         volumes.append({"name": f"claim-{number}", "persistentVolumeClaim": {"claimName": claim.source}})
-        mounts.append({"name": f"claim-{number}", "mountPath": claim.target, "readOnly": claim.read_only})
-    if claims:  # so that the image's user can write to them
+        read_only = claim.read_only or job.trial
+        mounts.append({"name": f"claim-{number}", "mountPath": claim.target, "readOnly": read_only})
+    if claims and not job.trial:  # so that the image's user can write to them
         security |= {"fsGroup": 1000, "fsGroupChangePolicy": "OnRootMismatch"}
     pod = {
         "restartPolicy": "Never",
@@ -178,6 +180,8 @@ def _variables(name: str, job: Job, settings: Mapping[str, str]) -> list[Manifes
     variables = dict(job.settings.variables)
     if not gpu_count(job, settings):  # the image asks for all, and would get the node's
         variables["NVIDIA_VISIBLE_DEVICES"] = "void"
+    if job.trial:
+        variables[COPIES] = "[]"
     if job.nodes > 1:
         variables |= {"NNODES": str(job.nodes), "MASTER_ADDR": f"{name}-0.{name}", "MASTER_PORT": str(MASTER_PORT)}
     return [{"name": key, "value": literal(value)} for key, value in variables.items()]

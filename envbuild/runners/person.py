@@ -37,6 +37,14 @@ def with_files_of_this_machine(job: Job) -> Job:
     return job._replace(settings=job.settings._replace(mounts=tuple(mounts), variables=variables))
 
 
+def has_cache(folder: str) -> bool:
+    """One in the lasting home is made. In a folder of the person's own, a trial makes nothing."""
+    if Path(folder).is_relative_to(cache_folder()):
+        with writing(Path(folder)):
+            os.makedirs(folder, exist_ok=True)
+    return os.path.isdir(folder)
+
+
 def make_mount_points(mounts: list[Mount]) -> None:
     """One mount within another needs a place there. An engine would make it too, but as root."""
     for inner in mounts:

@@ -23,7 +23,7 @@ def run(job: Job, location: Location, watch: Watch) -> int:
         return follow(started, location, watch)
     finally:
         clean_up(["scancel", *_which(started)])
-        if not job.training:
+        if job.trial or not job.training:
             log_path(started.name).unlink(missing_ok=True)
 
 

@@ -100,7 +100,7 @@ def whole_command(solving: Solving, overview: Overview, request: Request) -> str
     """The command that reads whole the project of some files that were given."""
     typed, root = solving.as_typed(request), os.path.relpath(overview.tree.root)
     out = "" if root == "." and not typed.out else typed.out or DEFAULT_FOLDER
-    return typed._replace(requirements=(), project=root, out=out).command("make")
+    return typed._replace(requirements=(), project=root, out=out).command_line("make")
 
 
 def about_plain_files(imports: Imports, solved: Solved, folder: Path) -> list[Finding]:
@@ -117,7 +117,7 @@ def about_plain_files(imports: Imports, solved: Solved, folder: Path) -> list[Fi
     beside = (Path(path).with_name(name) for path in typed.requirements for name in LOCKS)
     if lock := next(filter(Path.is_file, beside), None):
         message = f"{lock} lies beside the file given, and its pins were not used."
-        command = typed._replace(requirements=(str(lock),)).command("make")
+        command = typed._replace(requirements=(str(lock),)).command_line("make")
         findings.append(Finding("lock-ignored", WARN, message, f"To use them:\n  {command}"))
     change = None if request.as_of else last_commit(overview.tree, folder)
     if change and (datetime.date.today() - datetime.date.fromisoformat(change.date)).days > IDLE_DAYS:

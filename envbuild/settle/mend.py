@@ -1,4 +1,4 @@
-"""`make --mend`: install the lock, try the entries' imports, and change the request until they work."""
+"""`make --mend`: install the lock, try the imports and the training, and change the request until they work."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from envbuild.core.decisions import Decision, Source
-from envbuild.core.findings import FAIL, WARN, Finding
+from envbuild.core.findings import FAIL, UNKNOWN, WARN, Finding
 from envbuild.folder.environment import Environment
 from envbuild.render.lockfiles import lock_files
 from envbuild.settle.loop import Adviser, Change
@@ -15,10 +15,12 @@ from envbuild.settle.needs import CodeNeeds
 from envbuild.settle.remedies import Remedies, Remedy
 from envbuild.settle.solving import Solved, Solving
 from envbuild.stack.request import CONFIG
-from envbuild.virtualenv.rehearsal import Outcome, Rehearsal
+from envbuild.suite.trial.verdict import FAILED, NO_STEP
+from envbuild.virtualenv.rehearsal import Outcome, Rehearsal, Training
 
 MAX_ROUNDS = 8  # each installs the lock and tries the imports
 MAX_REMEDIES = 20  # some do not resolve, and never reach a round
+_NO_FURTHER = "No change that --mend tried got further."
 
 
 class Round(NamedTuple):
@@ -36,7 +38,7 @@ class Round(NamedTuple):
 
     def got_further_than(self, other: "Round") -> bool:
         if not self.complaint:
-            return True
+            return self.outcome.verdict is None or self.outcome.verdict.cause != "not-finite"
         return self.complaint != other.complaint and self.outcome.progress >= other.outcome.progress
 
 
@@ -44,11 +46,19 @@ class Mend(Adviser):
     """It comes last, so that what it tries is what would be written."""
 
     def __init__(
-        self, solving: Solving, needs: CodeNeeds, assemble: Callable[[Solved], Environment], scratch: Path
+        self,
+        solving: Solving,
+        needs: CodeNeeds,
+        assemble: Callable[[Solved], Environment],
+        scratch: Path,
+        training: Training,
     ) -> None:
         super().__init__(solving)
         self._needs, self._assemble = needs, assemble
-        self._rehearsal = Rehearsal(scratch, needs.overview.tree, solving.resolver.uv, self.matrix, solving.progress)
+        self._rehearsal = Rehearsal(
+            scratch, needs.overview.tree, solving.resolver.uv, self.matrix, solving.progress, training
+        )
+        self._is_trusted = training.is_trusted
         self._best: Round | None = None
         self._rounds = 0
         self._tried: set[str] = set()
@@ -81,7 +91,24 @@ class Mend(Adviser):
             message = f"{outcome.unbuilt} does not build from source.\n{outcome.unbuilt_log}"
             return [Finding("build-failed", FAIL, message, f"Give another release under `overrides` in {CONFIG}.")]
         failed = [attempt for attempt in outcome.attempts if attempt.error]
-        return [attempt.finding("No change that --mend tried got further.") for attempt in failed]
+        if outcome.trained and outcome.trained.training.steps:  # then the imports ran where they had what they need
+            failed = []
+        findings = [attempt.finding(_NO_FURTHER) for attempt in failed]
+        return [*findings, self._on_training(outcome.verdict)] if outcome.verdict else findings
+
+    def notes(self) -> list[str]:
+        outcome = self._best and self._best.outcome
+        if not outcome or not outcome.trained or outcome.verdict:
+            return []
+        return [f"The training ran here: {outcome.trained.training.text()}."]
+
+    def _on_training(self, verdict: Finding) -> Finding:
+        if verdict.cause == FAILED:
+            return verdict._replace(fix=f"{verdict.fix}\n{_NO_FURTHER}".strip())
+        if self._is_trusted or verdict.cause not in (NO_STEP, "missing-data"):
+            return verdict
+        fix = "A saved command gets no network, token or home folder. To give it those, type it after --mend --"
+        return Finding(NO_STEP, UNKNOWN, verdict.message, f"{fix}\n{verdict.fix}")
 
     def _round_of(self, solved: Solved) -> Round:
         if self._best is None or not self._best.installed(solved):
@@ -109,6 +136,8 @@ class Mend(Adviser):
     def _remedies_for(self, best: Round) -> Iterator[Remedy]:
         if best.outcome.unbuilt:
             yield from self._remedies(best.solved).for_build(best.outcome.unbuilt)
+        elif best.outcome.failure and best.outcome.trained:
+            yield from self._remedies(best.solved).for_training(best.outcome.failure)
         elif best.outcome.failure:
             yield from self._remedies(best.solved).for_import(best.outcome.failure)
 

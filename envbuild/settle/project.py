@@ -11,6 +11,7 @@ from envbuild.folder.demands import Demands
 from envbuild.folder.environment import Environment
 from envbuild.folder.lock import Lock
 from envbuild.folder.previous import PreviousLock
+from envbuild.machine.gpus import local_driver
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.overview import assistants, date_of
 from envbuild.resolve.resolving import NoFramework
@@ -44,7 +45,7 @@ class OpenProject:
         solving.in_code = found.in_code
         self.request, self.notes = found.request, list[str]()
         self.overview = found.overview if config.request.project else None
-        self._imports = None
+        self._imports, self._gpus = None, hardware.gpus
         if found.overview:
             needs = CodeNeeds(found.overview, found.request, Extras(found.request, solving.read_project), matrix)
             self._imports = Imports(solving, needs)
@@ -82,14 +83,15 @@ class OpenProject:
         return self._settle(request, kept, [])
 
     def mend(
-        self, request: Request, kept: PreviousLock, assemble: Callable[[Solved], Environment]
+        self, request: Request, kept: PreviousLock, assemble: Callable[[Solved], Environment], is_trusted: bool
     ) -> tuple[Solved, list[Finding]]:
-        """Also gives what trying the imports showed."""
+        """Also gives what the tries showed. A trusted command gets the network and the person's credentials."""
         from envbuild.settle.mend import Mend  # few runs need all that it loads
+        from envbuild.virtualenv.rehearsal import Training
         from envbuild.virtualenv.scratch import scratch_folder
 
         assert self._imports
-        if not self._imports.needs.overview.entries:
+        if not self._imports.needs.overview.entries and not request.command:
             message = "The project has no entry script, so no imports were tried."
             return self.settle(request, kept), [Finding("imports-unproven", WARN, message, "Name one with --entry.")]
 
@@ -97,8 +99,11 @@ class OpenProject:
             return assemble(Prebuilt(self.solving).report(solved) if request.prebuilt else solved)
 
         with scratch_folder("mend-") as scratch:
-            mend = Mend(self.solving, self._imports.needs, assemble_as_written, scratch)
-            return self._settle(request, kept, [mend]), mend.findings()
+            training = Training(is_trusted, has_gpu=bool(local_driver(self._gpus, self.solving.matrix)))
+            mend = Mend(self.solving, self._imports.needs, assemble_as_written, scratch, training)
+            solved = self._settle(request, kept, [mend])
+        self.notes += mend.notes()
+        return solved, mend.findings()
 
     def findings(self, solved: Solved, rehearsed: list[Finding] | None) -> list[Finding]:
         """`rehearsed` is what trying the imports showed, which outweighs reading them."""

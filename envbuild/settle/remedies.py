@@ -1,11 +1,14 @@
-"""From a failed import to the changes of a request that may mend it, the likeliest first."""
+"""From a failed import or training to the changes of a request that may mend it, the likeliest first."""
 
 import datetime
 import re
 from collections.abc import Iterator
 
+from packaging.utils import canonicalize_name
+
 from envbuild.core.decisions import Decision, Source
 from envbuild.core.versions import admits_python, version
+from envbuild.matrix.names import Name
 from envbuild.projects.code import Outside
 from envbuild.projects.source_file import Need
 from envbuild.settle.dates import shifted
@@ -48,6 +51,45 @@ class Remedies:
         if suspect or not failure.error.startswith(("SyntaxError", "NameError", "ModuleNotFoundError")):
             yield from self._earlier_dates(why)
 
+    def for_training(self, failure: Attempt) -> Iterator[Remedy]:
+        """Each try installs and trains, so an error that only the program's own logic explains gets none."""
+        why = f"{failure.where} raised {failure.error[:160]}"
+        if not failure.module:
+            for name in self._asked_for(failure):
+                yield [_learned("packages", name, why)]
+            yield from self._having_a_member(failure, why)
+        is_about_a_name = failure.error.startswith(("AttributeError", "TypeError", "ImportError"))
+        if failure.module or failure.importer or is_about_a_name:
+            yield from self.for_import(failure)
+
+    def _asked_for(self, failure: Attempt) -> list[str]:
+        """The well-known packages that a library's own message says to install."""
+        if not failure.importer or not re.search(r"(?i)install|require|dependency", failure.error):
+            return []
+        words = re.findall(r"(?:[`'\"]|\b(?:install|requires?|U|upgrade|the) )([A-Za-z][\w-]+)", failure.error)
+        imports = self.matrix.imports
+        known: list[str] = []
+        for word in words:
+            name = canonicalize_name(word)
+            known += [name] if name in imports.rules.well_known else imports.providers(word)[:1]
+        return [name for name in dict.fromkeys(known) if name not in self.pins and name not in imports.rules.heavy]
+
+    def _having_a_member(self, failure: Attempt, why: str) -> Iterator[Remedy]:
+        """For a keyword or an attribute of a class, which the table of names knows by the end of its path."""
+        names = self.matrix.names
+        if keyword := re.search(
+            r"([\w.]+?)(\.__init__)?\(\) got an unexpected keyword argument '(\w+)'", failure.error
+        ):
+            found = names.ending_in("" if keyword[1] == "__init__" else keyword[1], keyword[3])
+        elif attribute := re.search(r"'(\w+)'(?: object)? has no attribute '(\w+)'", failure.error):
+            found = names.ending_in(f"{attribute[1]}.{attribute[2]}")
+        else:
+            return
+        for name in found:
+            pin = self.pins.get(name.distribution)
+            if pin and pin.version and not name.is_known_in(pin.version) and (remedy := self._range_of(name, why)):
+                yield remedy
+
     def for_build(self, name: str) -> Iterator[Remedy]:
         """A release that has a wheel, or else an older Python, which more old packages have wheels for."""
         why = f"{name} does not build from source on Python {self.python}"
@@ -75,7 +117,10 @@ class Remedies:
         attribute = re.search(r"cannot import name '(\w+)'|has no attribute '(\w+)'", failure.error)
         path = f"{failure.module}.{attribute[1] or attribute[2]}" if attribute else failure.module
         name = self.matrix.names.find(path)
-        if not name or self._is_pinned(name.distribution):
+        return self._range_of(name, why) if name else []
+
+    def _range_of(self, name: Name, why: str) -> Remedy:
+        if self._is_pinned(name.distribution):
             return []
         pin = self.pins.get(name.distribution)
         if coming := name.next_with(pin.version) if pin and pin.version else "":

@@ -132,9 +132,9 @@ def _alternative(why: str, wanted: FrameworkSpec, found: Judged, matrix: Matrix)
     why = f"{why}, {stack}"
     if found.verdict != OK:
         why += f", with a catch: {found.findings[0].cause}"
-    command = request.command("make")
+    command = request.command_line("make")
     if wanted.platform.os != "linux":
-        command = request.command("check") + " --os windows"
+        command = request.command_line("check") + " --os windows"
         if not stack.framework.traits.cuda_is_built_in:
             why += f" and cuDNN {stack.cudnn} installed"
     return Alternative(why, stack.build.version, command, _pip(wanted, stack, matrix))

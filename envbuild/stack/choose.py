@@ -96,7 +96,7 @@ def _driver_caution(plan: Plan, matrix: Matrix) -> list[Finding]:
         return []
     older = wanted._replace(hardware=wanted.hardware._replace(driver=str(major(branch))))
     found = first_running(older, matching_releases(older), matrix)
-    command = wanted.request._replace(driver=older.driver).command("make")
+    command = wanted.request._replace(driver=older.driver).command_line("make")
     fix = "nvidia-smi on the target shows its driver. If that is older, give it with --driver"
     fix += f"; this gives {found.stack}:\n  {command}" if found else "."
     message = (

@@ -56,7 +56,7 @@ def _last_patches(newest_first: list[str]) -> list[str]:
 
 def _cell(wanted: FrameworkSpec, release: str, matrix: Matrix) -> Cell:
     ways, gpu = options(wanted, release, matrix), wanted.gpus[0]
-    pinned = wanted.request._replace(framework=(f"{wanted.framework.name}=={release}",)).command("check")
+    pinned = wanted.request._replace(framework=(f"{wanted.framework.name}=={release}",)).command_line("check")
     if not ways:
         return Cell(FAIL, "-", f"There is no build of {release} for {wanted.platform}.", pinned, DOCUMENTED)
     best = ways[0]
@@ -75,7 +75,7 @@ def _cell(wanted: FrameworkSpec, release: str, matrix: Matrix) -> Cell:
         reason += f" The smoke suite has passed on this GPU, with driver {same_build[0].driver or 'unknown'}."
     elif runs:
         reason += f" The smoke suite has passed on this GPU with another build, for CUDA {runs[0].cuda}."
-    return Cell(best.verdict, label, reason, request_for(wanted, best.stack).command("make"), evidence)
+    return Cell(best.verdict, label, reason, request_for(wanted, best.stack).command_line("make"), evidence)
 
 
 def _runs_of(stack: Stack, gpu: Gpu, matrix: Matrix) -> list[Validation]:

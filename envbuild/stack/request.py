@@ -58,6 +58,7 @@ class Request(NamedTuple):
     source: bool = False
     include: tuple[str, ...] = ()
     checks: tuple[str, ...] = ()
+    command: tuple[str, ...] = ()  # also what follows two dashes on `make`'s command line
     glibc: str = ""
     env: tuple[tuple[str, str], ...] = ()
     # The rest are not keys.
@@ -94,7 +95,7 @@ class Request(NamedTuple):
     def base_python(self) -> str:
         return self.base_image and Reference.parse(self.base_image).python
 
-    def command(self, name: str) -> str:
+    def command_line(self, name: str) -> str:
         """The command line that asks for this."""
         words = ["envbuild", name]
         for key in (*OPTIONS, "out") if name == "make" else OPTIONS:

@@ -5,9 +5,11 @@ Both are read from one JSON object. An image holds the first as expected.json, a
 
 from __future__ import annotations
 
-from typing import Any, Mapping, NamedTuple
+from fnmatch import fnmatchcase
+from typing import Any, Mapping, NamedTuple, Sequence
 
 from .entries import Entry
+from .trial.records import Trial, TrialRules
 
 DEFAULT_TIMEOUT = 120
 
@@ -87,6 +89,7 @@ class Expected(NamedTuple):
     entries: tuple[Entry, ...] = ()  # of a project that is mounted at /workspace
     lock: str | None = None  # a hash of the locks that the image was built from
     wheels: WheelRules = WheelRules()
+    trial: TrialRules = TrialRules()
 
     @property
     def archs(self) -> str:
@@ -104,6 +107,7 @@ class Expected(NamedTuple):
             entries=tuple(map(Entry.from_json, data.get("entries", ()))),
             lock=data.get("lock"),
             wheels=WheelRules.from_json(data.get("wheels", {})),
+            trial=TrialRules.from_json(data.get("trial", {})),
         )
 
     def as_json(self) -> dict[str, object]:
@@ -117,7 +121,12 @@ class Expected(NamedTuple):
             "entries": [entry._asdict() for entry in self.entries],
             "lock": self.lock,
             "wheels": self.wheels.as_json(),
+            "trial": self.trial.as_json(),
         }
+
+
+def is_chosen(step: str, only: Sequence[str]) -> bool:
+    return any(fnmatchcase(step, pattern) for pattern in only or ["*"])
 
 
 class Choices(NamedTuple):
@@ -126,6 +135,7 @@ class Choices(NamedTuple):
     only: tuple[str, ...] = ()
     checks: Mapping[str, str] = {}  # each script's name and text
     gpus: tuple[PlannedGpu, ...] = ()  # if given, these replace the GPUs that the image expects
+    training: Trial | None = None
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Choices:
@@ -134,6 +144,7 @@ class Choices(NamedTuple):
             timeout=float(data.get("timeout", DEFAULT_TIMEOUT)),
             only=tuple(data.get("only") or ()),
             checks=data.get("checks", {}),
+            training=Trial(**data["training"]) if data.get("training") else None,
         )
 
     def as_json(self) -> dict[str, object]:
@@ -145,4 +156,6 @@ class Choices(NamedTuple):
         }
         if self.gpus:
             data["gpus"] = [gpu._asdict() for gpu in self.gpus]
+        if self.training:
+            data["training"] = self.training._asdict()
         return data

@@ -1,4 +1,4 @@
-"""The one way to run a project's code that nobody asked to run. It can read the project, and change nothing."""
+"""The one way to run a project's code outside `envbuild run`. It can read the project, and change nothing."""
 
 from __future__ import annotations
 
@@ -14,10 +14,14 @@ from typing import Mapping, NamedTuple, Sequence
 
 from . import namespaces
 from .namespaces import LAYERED, READ_ONLY, WRITABLE, Mount
-from .visibility import View
+from .visibility import View, whole_machine
 
 _LOG_BYTES = 1 << 16
+# Layers are held in memory. A write to a larger file is refused, so no data set is copied into one.
+_ROOM, _ROOM_TO_TRAIN = "2g", "50%"
 GPU_DEVICES = ("/dev/nvidia*", "/dev/dxg")
+# Some releases of JAX's CUDA plugin raise an error where they find no GPU.
+WITHOUT_GPU = {"CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu"}
 _SEARCH_PATHS = re.compile(
     r"(LD_LIBRARY_|LIBRARY_|PYTHON|C|C_INCLUDE_|CPLUS_INCLUDE_|PKG_CONFIG_|CMAKE_PREFIX_|CUDA_)?PATH|CUDA_HOME"
 )
@@ -40,6 +44,8 @@ class Policy(NamedTuple):
     devices: tuple[str, ...] = GPU_DEVICES
     network: bool = False
     credentials: bool = False  # every variable, the files that they name, and the project's secrets
+    # If not empty, the whole machine is readable and writes go to layers. It lists the likely places of those.
+    machine: tuple[str, ...] = ()
 
 
 class Ended(NamedTuple):
@@ -63,6 +69,15 @@ def why_unavailable() -> str:
     return f"a trial ended with status {ended.status}: {ended.log[-300:]}" if ended.status else ""
 
 
+@functools.lru_cache(maxsize=None)
+def has_layers() -> bool:
+    """Whether a confined command's writes are taken and thrown away. If not, they are refused."""
+    with tempfile.TemporaryDirectory(prefix="envbuild-") as folder:
+        return (
+            not why_unavailable() and not run_confined(["/bin/mkdir", "new"], Path(folder), Policy(Path(folder))).status
+        )
+
+
 def clean_environment(variables: Mapping[str, str]) -> dict[str, str]:
     """The search paths, the locale and the compilers' settings, with `variables` over them."""
     names = [name for name in os.environ if _SEARCH_PATHS.fullmatch(name) or _SETTINGS.fullmatch(name)]
@@ -76,6 +91,7 @@ def run_confined(command: Sequence[str], folder: Path, policy: Policy, seconds: 
     variables = {**os.environ, **policy.variables} if policy.credentials else clean_environment(policy.variables)
     mounts = _mounts(policy, variables)
     plan = {"mounts": mounts, "folder": os.path.realpath(folder), "network": policy.network, "variables": variables}
+    plan["room"] = _ROOM_TO_TRAIN if policy.machine else _ROOM
     with tempfile.NamedTemporaryFile("w", prefix="envbuild-") as file, tempfile.TemporaryFile() as errors:
         json.dump(plan, file)
         file.flush()
@@ -101,6 +117,9 @@ def run_logged(
 
 
 def _mounts(policy: Policy, variables: Mapping[str, str]) -> list[Mount]:
+    if policy.machine:
+        own = [str(policy.project or ""), variables.get("HOME", ""), variables.get("TMPDIR", ""), *policy.machine]
+        return whole_machine(own, map(str, policy.writable))
     view = View(policy.devices, policy.credentials)
     if policy.python:
         view.show(os.path.dirname(os.path.dirname(policy.python)), LAYERED)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import json
 import os
 import re
@@ -10,10 +11,11 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any, Mapping, NamedTuple
+from typing import Any, Mapping, NamedTuple, Sequence
 
 from ..core.findings import FAIL, WARN, Finding
-from .confinement import Ended, NotConfined, Policy, run_confined, run_logged
+from .confinement import GPU_DEVICES, WITHOUT_GPU, Ended, NotConfined, Policy, run_confined, run_logged
+from .trial.records import COPIES
 
 SECONDS = 600
 WORKSPACE = Path(os.environ.get("ENVBUILD_PROJECT", "/workspace"))  # which a virtual environment sets
@@ -21,6 +23,7 @@ _OFFLINE = {"HF_HUB_OFFLINE": "1", "WANDB_MODE": "offline", "MPLBACKEND": "agg"}
 # What an import can want of the machine that it runs on, and cannot have while it is only being tried.
 _OF_THE_MACHINE = re.compile(
     r"libcuda\.so|libnvidia-ml|NVIDIA (driver|GPU)|[Nn]o CUDA|(CUDA|GPU)s? (is |are )?(not |un)available|active drivers"
+    r"|(Unknown|initialize) backend"
     r"|accelerator|needs? a GPU|network is off|Connection(Refused)?Error|offline|DISPLAY|Read-only file system"
     r"|Network is unreachable|name resolution|environment variable|(?i:api[ _]key)|validation errors? for \w*Settings"
     r"|No space left|Device or resource busy|Value too large for defined|Invalid cross-device link"
@@ -50,6 +53,7 @@ class Attempt(NamedTuple):
     where: str = ""
     log: str = ""
     in_project: bool = False  # that module would be part of one of the project's own packages
+    lines: Sequence[int] = ()  # of the project's own frames, the outermost first
 
     @property
     def is_missing(self) -> bool:
@@ -95,12 +99,16 @@ def try_entry(
         result, worker = Path(scratch, "result.json"), Path(__file__).with_name("entry_worker.py")
         command = [python, str(worker), entry.path, entry.package, str(result), *(f or "." for f in entry.folders)]
         variables = {**_OFFLINE, "PATH": os.pathsep.join([os.path.dirname(python), os.environ.get("PATH", "")])}
+        if not any(glob.glob(pattern) for pattern in GPU_DEVICES):
+            variables.update(WITHOUT_GPU)
         try:
             if contained:
                 variables = {**os.environ, **variables, "HOME": scratch, "TMPDIR": scratch}
                 ended = run_logged(command, root, variables, seconds)
             else:
-                policy = Policy(root, python=python, readable=(worker,), writable=(Path(scratch),), variables=variables)
+                policy = Policy(
+                    root, python=python, readable=(worker.parent,), writable=(Path(scratch),), variables=variables
+                )
                 ended = run_confined([*_activation(python), *command], root, policy, seconds)
         except subprocess.TimeoutExpired:
             return Attempt(entry.path, f"TimeoutExpired: nothing came back in {seconds:g} s", where=entry.path)
@@ -110,7 +118,9 @@ def try_entry(
 
 
 def is_contained() -> bool:
-    """Whether this is an image, to which the project is mounted read-only."""
+    """Whether this is an image, which has the project read-only or only a copy of it."""
+    if COPIES in os.environ:
+        return True
     return "ENVBUILD_PROJECT" not in os.environ and bool(os.statvfs(WORKSPACE).f_flag & os.ST_RDONLY)
 
 

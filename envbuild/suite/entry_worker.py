@@ -7,12 +7,10 @@ file RESULT as JSON. The FOLDERs come first on the path.
 from __future__ import annotations
 
 import ast
-import glob
 import importlib
 import importlib.machinery
 import json
 import os
-import re
 import socket
 import sys
 import traceback
@@ -91,65 +89,11 @@ def run(entry: str, package: str, result: dict[str, Any]) -> None:
                 raise
 
 
-def describe(error: BaseException) -> dict[str, Any]:
-    """The first error of a chain is the cause: libraries wrap a failed import in messages of their own."""
-    said = _line(error)
-    while error.__cause__ or (isinstance(error.__context__, ImportError) and not error.__suppress_context__):
-        error = error.__cause__ or error.__context__ or error
-    frames = [
-        f for f in traceback.extract_tb(error.__traceback__) if os.path.isfile(f.filename) and f.filename != __file__
-    ]
-    frames = [f for f in frames if not f.filename.startswith(os.path.dirname(os.__file__)) or "-packages" in f.filename]
-    while len(frames) > 1 and frames[-1].name in ("__getattr__", "_get_module", "__getattribute__"):
-        frames.pop()
-    first = _line(error)
-    wanted = re.search(
-        r"No module named '([\w.]+)'|cannot import name .* from '([\w.]+)'|module '([\w.]+)' has no", first
-    )
-    module = next(filter(None, wanted.groups())) if wanted else ""
-    file, line = (frames[-1].filename, frames[-1].lineno) if frames else ("", 0)
-    return {
-        "error": first if wanted or first == said else f"{said} (from {first})",
-        "module": module,
-        "provider": _distribution(_file_of(module)),
-        "in_project": _is_in_project(module),
-        "importer": _distribution(file),
-        "where": f"{re.sub(r'.*-packages/', '', os.path.relpath(file))}:{line}" if file else "",
-    }
-
-
-def _line(error: BaseException) -> str:
-    """It may go into envbuild.toml, so it does not say where this machine keeps its packages."""
-    text = re.sub(r"(?<![^\s('\"])/\S*-packages/", "", " ".join(str(error).split()))
-    return f"{type(error).__name__}: {text[:400]}"
-
-
-def _is_in_project(module: str) -> bool:
-    """Whether it would be part of one of the project's own packages."""
-    top, dot, _ = module.partition(".")
-    spec = importlib.machinery.PathFinder.find_spec(top) if dot else None
-    file = (spec and spec.origin) or ""
-    return file.startswith(os.getcwd() + os.sep) and "-packages/" not in file
-
-
-def _file_of(module: str) -> str:
-    """That of the module, or else of the nearest package above it that was imported."""
-    while module and not getattr(sys.modules.get(module), "__file__", None):
-        module = module.rpartition(".")[0]
-    return str(sys.modules[module].__file__) if module else ""
-
-
-def _distribution(file: str) -> str:
-    site, marker, inside = file.rpartition("-packages/")
-    for record in glob.glob(f"{glob.escape(site)}-packages/*.dist-info/RECORD") if marker else ():
-        with open(record, encoding="utf-8") as listing:
-            if any(line.startswith(f"{inside},") for line in listing):
-                return re.sub(r"[_.]+", "-", os.path.basename(os.path.dirname(record)).partition("-")[0]).lower()
-    return ""
-
-
 def main() -> None:
     entry, package, path, *folders = sys.argv[1:]
+    from raised import describe  # type: ignore[import-not-found]  # it lies beside this script
+
+    del sys.modules["raised"]
     sys.path[:1] = map(os.path.abspath, folders)
     sys.argv = [entry]
     cut_the_network()

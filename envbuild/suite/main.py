@@ -13,11 +13,12 @@ from typing import Mapping
 
 from ..core.findings import EXIT_CODES, FAIL, Finding, ranked, verdict
 from . import views
-from .config import DEFAULT_TIMEOUT, Choices, Expected
+from .config import DEFAULT_TIMEOUT, Choices, Expected, is_chosen
 from .image_check import check_image
 from .project_check import WARNINGS, check_project
 from .report import Step
 from .runner import Run
+from .trial.records import DEFAULT_STEPS, TRAINING, Trial
 
 EVENT = "envbuild-smoke "  # marks our lines in a log that others also write to
 
@@ -76,7 +77,11 @@ def _configuration(expected_file: Path | None, options: argparse.Namespace) -> t
     config = {}
     if expected_file:
         config.update(json.loads(expected_file.read_text(encoding="utf-8")))
-    config.update(Choices(options.device, options.timeout, tuple(options.only or ()), checks).as_json())
+    only, command = tuple(options.only or ()), options.command
+    if options.saved and not command and is_chosen(TRAINING, only):
+        command = json.loads(options.saved.read_text(encoding="utf-8"))
+    training = Trial(command, steps=options.steps) if command else None
+    config.update(Choices(options.device, options.timeout, only, checks, training=training).as_json())
     if options.events:
         config.update(json.loads(base64.urlsafe_b64decode(options.events)))
     return Expected.from_json(config), Choices.from_json(config)
@@ -90,6 +95,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--timeout", type=float, default=DEFAULT_TIMEOUT, help="seconds for each kernel")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument("--junit", type=Path, metavar="FILE", help="also write JUnit XML")
+    parser.add_argument("command", nargs="*", help="after two dashes: a training, to run until its first steps")
+    parser.add_argument("--saved", type=Path, metavar="FILE", help="a folder's run/command.json, for that command")
+    parser.add_argument("--steps", type=int, default=DEFAULT_STEPS, help="how many optimiser steps to wait for")
     parser.add_argument("--image-check", action="store_true", help="check what needs no GPU; the build ends with this")
     parser.add_argument("--project-check", action="store_true", help="try the imports of the project's entry scripts")
     parser.add_argument("--events", help=argparse.SUPPRESS)  # envbuild passes its options here and reads JSON lines

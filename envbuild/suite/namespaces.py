@@ -12,7 +12,6 @@ import errno
 import json
 import os
 import re
-import signal
 import socket
 import struct
 import subprocess
@@ -29,7 +28,7 @@ UNREADABLE = "unreadable"  # a file that cannot be opened
 BLANK = "blank"  # a file with nothing in it
 LINK = "link"
 
-_IN_MEMORY = "size=2g,mode=755"  # a write to a larger file is refused, so no data set is copied into a layer
+O_PATH = 0o10000000  # which `os` lacks in a Python that was built for an old glibc, as conda's are
 _NEWNS, _NEWIPC, _NEWUSER, _NEWPID, _NEWNET = 0x20000, 0x8000000, 0x10000000, 0x20000000, 0x40000000
 _RDONLY, _NOSUID, _NODEV, _NOEXEC, _REMOUNT, _BIND, _REC, _PRIVATE = 1, 2, 4, 8, 32, 0x1000, 0x4000, 0x40000
 _SET_PDEATHSIG, _CAPBSET_DROP, _SET_NO_NEW_PRIVS = 1, 24, 38
@@ -43,7 +42,7 @@ class Mount(NamedTuple):
     source: str = ""  # a link's text, or the folder that holds a layer in `upper`
 
 
-def _call(function: str, *arguments: object) -> None:
+def call(function: str, *arguments: object) -> None:
     words = [ctypes.c_ulong(word) if isinstance(word, int) else word for word in arguments]
     if getattr(ctypes.CDLL(None, use_errno=True), function)(*words):
         raise OSError(ctypes.get_errno(), f"{function}: {os.strerror(ctypes.get_errno())}")
@@ -51,7 +50,7 @@ def _call(function: str, *arguments: object) -> None:
 
 def _mount(source: str, target: str, flags: int, system: str = "", options: str = "") -> None:
     try:
-        _call("mount", os.fsencode(source), os.fsencode(target), system.encode(), flags, options.encode() or None)
+        call("mount", os.fsencode(source), os.fsencode(target), system.encode(), flags, options.encode() or None)
     except OSError as error:
         raise OSError(error.errno, error.strerror, target) from None
 
@@ -70,7 +69,8 @@ def _mount_points() -> dict[str, list[str]]:
 class FileSystem:
     """Mounts over the machine's own tree. Sources are held by descriptor, since other mounts cover their paths."""
 
-    def __init__(self, mounts: list[Mount]) -> None:
+    def __init__(self, mounts: list[Mount], room: str) -> None:
+        self._in_memory = f"size={room},mode=755"
         _mount("none", "/", _REC | _PRIVATE)  # first, so that nothing here reaches the machine's mounts
         self._mounts, self._before = mounts, list(_mount_points())
         self._descriptors: list[int] = []
@@ -78,7 +78,7 @@ class FileSystem:
         self._null = self._hold("/dev/null")
         shown = [mount for mount in mounts if mount.kind in (LAYERED, READ_ONLY, WRITABLE, DEVICE)]
         self._held = {path: self._hold(path) for mount in shown for path in (mount.path, mount.source) if path}
-        _mount("tmpfs", "/dev", 0, "tmpfs", _IN_MEMORY)  # the command's own /dev covers it
+        _mount("tmpfs", "/dev", 0, "tmpfs", self._in_memory)  # the command's own /dev covers it
         self._layers = self._hold("/dev")
         os.mknod(f"{self._layers}/blank", 0o444)
 
@@ -93,7 +93,7 @@ class FileSystem:
         self._make_read_only()
 
     def _hold(self, path: str) -> str:
-        self._descriptors.append(os.open(path, os.O_PATH))
+        self._descriptors.append(os.open(path, O_PATH))
         return f"/proc/self/fd/{self._descriptors[-1]}"
 
     def _add(self, mount: Mount) -> None:
@@ -120,7 +120,7 @@ class FileSystem:
 
     def _empty(self, path: str) -> None:
         os.makedirs(path, exist_ok=True)
-        _mount("tmpfs", path, _NOSUID | _NODEV, "tmpfs", _IN_MEMORY)
+        _mount("tmpfs", path, _NOSUID | _NODEV, "tmpfs", self._in_memory)
         self._writable.add(path)
 
     def _bind(self, source: str, path: str) -> None:
@@ -200,9 +200,9 @@ def _unshare(network: bool) -> None:
     user, group = os.geteuid(), os.getegid()
     if user == 0:  # in a user namespace, root could not read a project that belongs to someone else
         with contextlib.suppress(PermissionError):
-            _call("unshare", flags)
+            call("unshare", flags)
             return
-    _call("unshare", flags | _NEWUSER)
+    call("unshare", flags | _NEWUSER)
     for name, text in (("setgroups", "deny"), ("uid_map", f"{user} {user} 1"), ("gid_map", f"{group} {group} 1")):
         with open(f"/proc/self/{name}", "w") as file:
             file.write(text)
@@ -210,7 +210,7 @@ def _unshare(network: bool) -> None:
 
 def _start_loopback() -> None:
     with socket.socket() as handle:
-        _call("ioctl", handle.fileno(), _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
+        call("ioctl", handle.fileno(), _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
 
 
 def _drop_capabilities() -> None:
@@ -218,15 +218,16 @@ def _drop_capabilities() -> None:
     kept = (_CAP_DAC_OVERRIDE, _CAP_FOWNER) if os.geteuid() == 0 else ()
     with open("/proc/sys/kernel/cap_last_cap") as last:
         for capability in set(range(int(last.read()) + 1)).difference(kept):
-            _call("prctl", _CAPBSET_DROP, capability, 0, 0, 0)
+            call("prctl", _CAPBSET_DROP, capability, 0, 0, 0)
     mask = sum(1 << capability for capability in kept)
     header = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION, 0))
-    _call("capset", header, struct.pack("6I", mask, mask, 0, 0, 0, 0))
-    _call("prctl", _SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    call("capset", header, struct.pack("6I", mask, mask, 0, 0, 0, 0))
+    call("prctl", _SET_NO_NEW_PRIVS, 1, 0, 0, 0)
 
 
-def _end_with_parent() -> None:
-    _call("prctl", _SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
+def end_with_parent(by: int = 9) -> None:
+    """`by` is the signal, and 9 is SIGKILL."""
+    call("prctl", _SET_PDEATHSIG, int(by), 0, 0, 0)
 
 
 def _wait_for(child: int) -> int:
@@ -239,9 +240,9 @@ def _wait_for(child: int) -> int:
 
 def _run_as_init(plan: dict[str, Any], errors: int, command: list[str]) -> int:
     """When this first process of the namespace ends, the kernel kills all the others."""
-    _end_with_parent()
+    end_with_parent()
     os.setsid()  # away from the terminal
-    FileSystem([Mount(*mount) for mount in plan["mounts"]]).build()
+    FileSystem([Mount(*mount) for mount in plan["mounts"]], plan["room"]).build()
     if not plan["network"]:
         _start_loopback()
     os.chdir(plan["folder"])
@@ -261,7 +262,7 @@ def main() -> None:
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 1 << 16), most))  # each mount takes a descriptor
         _unshare(plan["network"])
-        _end_with_parent()
+        end_with_parent()
         child = os.fork()
         status = _wait_for(child) if child else _run_as_init(plan, errors, command)
     except OSError as error:

@@ -20,9 +20,9 @@ from .report import FAIL
 _START = "import sys, runpy; sys.path.append(sys.argv.pop(1)); runpy.run_module(sys.argv.pop(1), run_name='__main__')"
 
 
-def module_command(module: str) -> list[str]:
-    """Runs one of the suite's modules in this Python."""
-    return [sys.executable, "-c", _START, str(Path(__file__).parents[2]), f"{__package__}.{module}"]
+def module_command(module: str, python: str = sys.executable, *options: str) -> list[str]:
+    """Runs one of the suite's modules."""
+    return [python, *options, "-c", _START, str(Path(__file__).resolve().parents[2]), f"{__package__}.{module}"]
 
 
 class Process:

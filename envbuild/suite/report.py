@@ -6,6 +6,7 @@ from typing import Any, Mapping, NamedTuple
 
 from ..core import findings as core
 from ..core.findings import Finding
+from .trial.records import Training
 
 PASS, FAIL, SKIP = "pass", "fail", "skip"
 
@@ -24,7 +25,7 @@ class FoundGpu(NamedTuple):
 
 class Step(NamedTuple):
     name: str
-    layer: str  # driver, framework, kernel or check
+    layer: str  # driver, framework, kernel, project, check or training
     gpu: int | None
     status: str
     seconds: float
@@ -56,6 +57,7 @@ class Report(NamedTuple):
     target: str = ""  # where it ran, and in which image. envbuild adds these two
     image: str | None = None
     built_with: Mapping[str, str] = {}  # each framework's CUDA, where it says
+    training: Training | None = None
 
     @property
     def verdict(self) -> str:
@@ -76,6 +78,7 @@ class Report(NamedTuple):
             target=data.get("target", ""),
             image=data.get("image"),
             built_with=dict(data.get("built_with", {})),
+            training=Training.from_json(data["training"]) if data.get("training") else None,
         )
 
     def as_json(self) -> dict[str, object]:
@@ -90,6 +93,8 @@ class Report(NamedTuple):
             steps=[step.as_json() for step in self.steps],
             lock=self.lock,
         )
+        if self.training:
+            data["training"] = self.training.as_json()
         if self.target:
             data.update(target=self.target, image=self.image)
         return data

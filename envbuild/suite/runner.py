@@ -1,25 +1,30 @@
-"""The run: the driver, then the framework's kernels on each kind of GPU, then the user's own checks."""
+"""The run: the driver, then the framework's kernels on each kind of GPU, then the user's own checks and training."""
 
 from __future__ import annotations
 
 import re
 import sys
 import time
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Callable
 
 from ..core.arch import Capability
 from ..core.findings import OK, UNKNOWN, WARN, Finding, ranked, verdict
 from .answer import Answer
-from .config import Choices, Expected
+from .config import Choices, Expected, is_chosen
+from .confinement import WITHOUT_GPU
 from .entries import WORKSPACE, Entry, is_contained, try_entry
 from .explain import Failure, compare_gpus, conclude, explain, may_be_damage
 from .installation import this_python
 from .process import Process, module_command
 from .report import FAIL, SKIP, FoundDriver, FoundGpu, Report, Step
+from .trial.records import TRAINING, Training, Trial
+from .trial.run import run_trial
+from .trial.shelter import Setting, fill_container
+from .trial.verdict import FAILED, complaint, judge
 
 SLOW = 3  # how many times the time-out a step gets if it imports, compiles or starts processes
+SLOWEST = 5  # and for each step of a training
 
 
 class Run:
@@ -34,6 +39,7 @@ class Run:
         self.gpus: tuple[FoundGpu, ...] = ()
         self.versions: dict[str, str] = {}
         self.cudas: dict[str, str] = {}
+        self.training: Training | None = None
         self._framework = ""
         self._process: Process | None = None
 
@@ -43,7 +49,7 @@ class Run:
         finally:
             self._stop()
         self.findings += conclude(self.failures, self._damage())
-        ran = {step.layer for step in self.steps if step.status != SKIP} & {"kernel", "project", "check"}
+        ran = {step.layer for step in self.steps if step.status != SKIP} & {"kernel", "project", "check", "training"}
         if not ran and verdict(self.findings) in (OK, WARN):
             fix = "Install torch, TensorFlow or JAX here, and see that --only matches a kernel."
             self.findings.append(Finding("nothing-ran", UNKNOWN, "No framework kernel was run.", fix))
@@ -60,6 +66,7 @@ class Run:
             steps=tuple(self.steps),
             built_with=self.cudas,
             lock=self.expected.lock,
+            training=self.training,
         )
 
     def _damage(self) -> list[Finding]:
@@ -71,6 +78,7 @@ class Run:
         return [damage.finding for damage in found]
 
     def _run(self) -> None:
+        fill_container(self.expected.trial)
         places: list[FoundGpu | None] = [None]
         if self.on_gpu:
             places = list(self._working_gpus())
@@ -83,6 +91,8 @@ class Run:
             self._entry(entry)
         for name, source in self.choices.checks.items():
             self._check(name, source)
+        if self.choices.training:
+            self._train(self.choices.training)
 
     def _working_gpus(self) -> list[FoundGpu]:
         """One GPU of each kind on which the driver works."""
@@ -115,7 +125,7 @@ class Run:
         if started.cuda:
             self.cudas[framework] = started.cuda
         for name, slow in started.kernels.items():
-            if any(fnmatchcase(name, pattern) for pattern in self.choices.only or ["*"]):
+            if is_chosen(name, self.choices.only):
                 self._kernel(name, self.seconds * (SLOW if slow else 1), gpu)
 
     def _start(self, gpu: FoundGpu | None) -> Answer:
@@ -161,7 +171,7 @@ class Run:
             return Answer()
 
         name = f"import:{entry.path}"
-        if any(fnmatchcase(name, pattern) for pattern in self.choices.only or ["*"]):
+        if is_chosen(name, self.choices.only):
             self._stop()
             self._step("project", name, None, run)
 
@@ -173,6 +183,28 @@ class Run:
         environment = {"ENVBUILD_DEVICE": self.choices.device}
         self._process = process = Process([sys.executable, str(script)], self.scratch, environment)
         self._step("check", f"check:{script.name}", None, lambda: process.finish(self.seconds * SLOW))
+
+    def _train(self, trial: Trial) -> None:
+        def run() -> Answer:
+            hidden = {} if self.on_gpu else WITHOUT_GPU
+            setting = Setting(Path(trial.project or WORKSPACE), sys.executable, self.seconds * SLOWEST, hidden)
+            tried = run_trial(trial, self.expected.trial, setting)
+            self.training = tried.training
+            if self.gpus and (tried.used_gpu or not tried.training.steps):
+                self.training = tried.training._replace(gpu_memory=min(gpu.memory_mib for gpu in self.gpus) << 20)
+            finding = judge(tried, self.on_gpu)
+            if finding is None:
+                return Answer(detail=self.training.text())
+            if finding.severity == WARN:
+                self.findings.append(finding)
+                return Answer(SKIP, complaint(tried))
+            if finding.cause == FAILED:
+                known = explain(TRAINING, Answer(FAIL, complaint(tried), FAILED), self.expected, None)
+                finding = finding if known.cause == FAILED else finding._replace(cause=known.cause, fix=known.fix)
+            return Answer(FAIL, complaint(tried) or finding.message, finding=finding, log=tried.log)
+
+        self._stop()
+        self._step("training", TRAINING, None, run)
 
     def _step(self, layer: str, name: str, gpu: FoundGpu | None, act: Callable[[], Answer]) -> Answer:
         began = time.monotonic()

@@ -78,6 +78,8 @@ def _properties(report: Report) -> list[tuple[str, str]]:
         pairs.append(("driver", f"{report.driver.version or 'version unknown'}, for CUDA up to {report.driver.cuda}"))
     for name, version in report.frameworks.items():
         pairs.append(("framework", f"{name} {version}"))
+    if report.training and report.training.steps:
+        pairs.append(("training", report.training.text()))
     return [(key, value) for key, value in pairs if value]
 
 

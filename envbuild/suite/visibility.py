@@ -12,13 +12,15 @@ from collections import deque
 from pathlib import Path
 from typing import Iterable
 
-from .namespaces import BLANK, DEVICE, EMPTY, LAYERED, LINK, READ_ONLY, UNREADABLE, Mount
+from .namespaces import BLANK, DEVICE, EMPTY, LAYERED, LINK, READ_ONLY, UNREADABLE, WRITABLE, Mount
 
 # People's own files, and the sockets and state of services.
 _PRIVATE = ("/home", "/root", "/tmp", "/var", "/var/tmp", "/run", "/dev", "/dev/shm")
 _PRIVATE_VARIABLES = ("HOME", "TMPDIR", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME")
 _NEVER_DATA = re.compile(r"/(proc|sys|etc|dev(?!/shm/)|run(?!/media/))(/|$)")
 _DEVICES = ("null", "zero", "full", "random", "urandom")
+_TO_TRAIN = ("nvidia*", "nvidia-caps/*", "dxg", "gdrdrv", "dri/*", "infiniband/*")
+_SYSTEM = re.compile(r"|proc|sys|dev|run|etc|usr|boot|snap|s?bin|lib\w*")
 _DEVICE_LINKS = {
     "fd": "/proc/self/fd",
     "stdin": "/proc/self/fd/0",
@@ -98,6 +100,23 @@ def _is_needed(mount: Mount, above: Mount) -> bool:
     if mount.kind == LAYERED and not mount.source:
         return not (shown_already and above.kind == LAYERED)
     return above.kind != EMPTY or mount.kind not in (UNREADABLE, BLANK)
+
+
+def whole_machine(own: Iterable[str], writable: Iterable[str]) -> list[Mount]:
+    """Everything as it is, under layers.
+
+    An ordinary user's layer cannot take a write below someone else's folder, so each of the `own` paths gets one.
+    """
+    folders = [entry.path for entry in _entries("/") if not entry.is_symlink() and not _SYSTEM.fullmatch(entry.name)]
+    for path in filter(None, (*own, "/var/tmp", "/dev/shm")):
+        folders.append(next(str(folder) for folder in (Path(path), *Path(path).parents) if os.path.isdir(folder)))
+    real = {os.path.realpath(folder) for folder in folders if os.path.isdir(folder) and os.access(folder, os.X_OK)}
+    kinds = {path: LAYERED for path in real if not _SYSTEM.fullmatch(path[1:])}
+    kinds.update({os.path.realpath(path): WRITABLE for path in writable})
+    kinds["/dev"] = EMPTY
+    kinds.update({path: DEVICE for name in (*_DEVICES, *_TO_TRAIN) for path in glob.glob(f"/dev/{name}")})
+    links = [Mount(f"/dev/{name}", LINK, target) for name, target in _DEVICE_LINKS.items()]
+    return sorted([*(Mount(path, kind) for path, kind in kinds.items()), *links])
 
 
 class View:

@@ -1,6 +1,9 @@
-"""Trying a project's imports before any image is built: in a virtual environment, and confined."""
+"""Trying a project's imports and its training before any image is built: in a virtual environment, and confined."""
 
+import os
 import platform
+import re
+import shlex
 import shutil
 import sys
 from collections.abc import Mapping
@@ -8,13 +11,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.core.errors import Unknown
+from envbuild.core.findings import Finding
 from envbuild.folder.environment import Environment
+from envbuild.folder.job_variables import job_variables
+from envbuild.folder.run_settings import WORKSPACE
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.project import Local
 from envbuild.projects.tree import Tree
+from envbuild.render.files import image_variables
+from envbuild.render.smoke_config import trial_rules
 from envbuild.resolve.uv import NoSolution, Uv
-from envbuild.suite.confinement import why_unavailable
-from envbuild.suite.entries import Attempt, try_entry
+from envbuild.suite.confinement import WITHOUT_GPU, why_unavailable
+from envbuild.suite.entries import SECONDS, Attempt, try_entry
+from envbuild.suite.trial.records import Trial
+from envbuild.suite.trial.run import Tried, run_trial
+from envbuild.suite.trial.shelter import Setting
+from envbuild.suite.trial.verdict import FAILED, complaint, judge
 from envbuild.virtualenv.install import Venv
 from envbuild.virtualenv.interpreter import find_python
 from envbuild.virtualenv.locks import Locks, sort_locks
@@ -27,22 +39,63 @@ class Outcome(NamedTuple):
     unbuilt: str = ""  # a source package that did not build, before any entry was tried
     unbuilt_log: str = ""
     left_out: tuple[str, ...] = ()  # what holds CUDA code, which only the image compiles
+    trained: Tried | None = None  # if there is a command, and the imports let it start
+    verdict: Finding | None = None  # on that, unless it took its steps
 
     @property
     def failure(self) -> Attempt | None:
+        """The error to mend."""
+        if self.trained and self.verdict and self.verdict.cause == FAILED:
+            return self.trained.error or Attempt("The training", complaint(self.trained))
         return next((one for one in self.attempts if one.error and not one.needs_the_machine), None)
 
     @property
-    def progress(self) -> tuple[int, int]:
-        return len(self.attempts), self.attempts[-1].line if self.attempts else 0
+    def progress(self) -> tuple[int, ...]:
+        """Greater is further."""
+        if self.trained:
+            lines = self.trained.error.lines if self.trained.error else ()
+            return 1, self.trained.training.steps, *lines[:1]
+        return 0, len(self.attempts), self.attempts[-1].line if self.attempts else 0
+
+
+class Training(NamedTuple):
+    """How the request's command may run."""
+
+    is_trusted: bool = False  # it gets the network, the credentials and the home
+    has_gpu: bool = False  # this machine has the one that the lock is for
 
 
 class Rehearsal:
-    def __init__(self, scratch: Path, tree: Tree, uv: Uv, matrix: Matrix, progress: Show) -> None:
-        self._uv, self._matrix, self._progress = uv, matrix, progress
+    def __init__(self, scratch: Path, tree: Tree, uv: Uv, matrix: Matrix, progress: Show, training: Training) -> None:
+        self._uv, self._matrix, self._progress, self._training = uv, matrix, progress, training
         self._venv, self._project, self._python = Venv(scratch / "venv", uv), tree.root, ""
 
     def run(self, environment: Environment, files: Mapping[str, str]) -> Outcome:
+        outcome = self._install_and_import(environment, files)
+        if outcome.unbuilt or outcome.failure or not environment.plan.wanted.request.command:
+            return outcome
+        tried = self._train(environment)
+        verdict = judge(tried, self._training.has_gpu)
+        if verdict and verdict.cause == "cpu-fallback":  # the CUDA libraries that are not wheels were left out
+            verdict = None
+        return outcome._replace(trained=tried, verdict=verdict)
+
+    def _train(self, environment: Environment) -> Tried:
+        request, has_gpu = environment.plan.wanted.request, self._training.has_gpu
+        self._progress(f"Trying the first steps of {shlex.join(request.command)}")
+        variables = job_variables(request, environment.pins, self._matrix, str(Path.home()), has_gpu)
+        variables = {name: value for name, value in variables.items() if name not in os.environ}
+        for name, value, extends in image_variables(environment):
+            value = re.sub(rf"(?<![^:]){WORKSPACE}(?![^/:])", lambda _: str(self._project), value)
+            variables[name] = f"{value}:{os.environ.get(name, '')}" if extends else value
+        variables["VIRTUAL_ENV"] = str(self._venv.path)
+        variables["PATH"] = f"{self._venv.path / 'bin'}:{variables.get('PATH', os.environ.get('PATH', ''))}"
+        if not has_gpu:
+            variables |= WITHOUT_GPU
+        setting = Setting(self._project, self._venv.python, SECONDS, variables, self._training.is_trusted)
+        return run_trial(Trial(request.command, str(self._project)), trial_rules(self._matrix), setting)
+
+    def _install_and_import(self, environment: Environment, files: Mapping[str, str]) -> Outcome:
         plan, workspace, locks = environment.plan, environment.workspace, sort_locks(files)
         assert workspace
         if sys.platform != "linux" or platform.machine() != plan.wanted.platform.cpu:

@@ -10,12 +10,14 @@ from envbuild.machine.gpus import with_memory
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.records.gpus import Gpu
 from envbuild.stack.grid import typical_gpus
+from envbuild.suite.watch.events import Model
 
 GIB = 1 << 30
 _ON_TOP = "Activations and CUDA itself come on top, so this can rule a run out and never promise one."
 # Bytes for each weight: frozen, and trained.
 # Mixed precision keeps 32-bit weights; adapters on a quantised model are 16-bit.
 PRECISIONS = {"fp32": (4, 4), "mixed": (4, 4), "fp16": (2, 2), "bf16": (2, 2), "int8": (1, 2), "int4": (0.5, 2)}
+_OF_A_DTYPE = {"float16": "fp16", "bfloat16": "bf16", "int8": "int8", "uint8": "int8"}
 # State for each trained weight: in tensors like the weight, and in bytes.
 OPTIMISERS = {
     "adam": (2, 0),
@@ -80,6 +82,27 @@ def fit_model(
         training = training._replace(lora=read_count(lora, "--lora", training.params))
     gpus = with_memory(names, memory, matrix)
     return Fit(_judge(training, gpus, typical_gpus(matrix)), training, gpus)
+
+
+def memory_of_model(model: Model, gpu_memory: int | None, matrix: Matrix) -> str:
+    """The floor for a model that a trial saw, and what would lower it."""
+    name = model.optimiser.lower()
+    known = [optimiser for optimiser in OPTIMISERS if optimiser in name.replace("w8bit", "8bit")]
+    optimiser = max(known, key=len, default="adam")
+    adapters = model.trained if model.trained < model.parameters else 0
+    precision = _OF_A_DTYPE.get(model.precision, "fp32")
+    if PRECISIONS[precision][0] < 2 and not adapters:
+        precision = "bf16"
+    training = Training(model.parameters, precision, optimiser, adapters)
+    options = f"--params {model.parameters} --precision {precision} --optimizer {optimiser}"
+    if adapters:
+        options += f" --lora {adapters}"
+    lines = [f"The model has {model.parameters:,} parameters. As `envbuild fit {options}` says:"]
+    if not gpu_memory:
+        return f"{lines[0]} its weights, gradients and optimiser state need {gib(training.floor)}."
+    gpus = typical_gpus(matrix)
+    (finding,) = _judge(training, (gpus[0]._replace(name="GPU", memory=(round(gpu_memory / GIB, 1),)),), gpus)
+    return "\n".join(filter(None, [*lines, finding.message, finding.fix]))
 
 
 def read_count(text: str, option: str, whole: float = 0) -> float:

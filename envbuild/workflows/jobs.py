@@ -1,6 +1,7 @@
 """What `build`, `install`, `run` and `smoke` take from a folder."""
 
 import os
+import posixpath
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from envbuild.core.errors import BadInput
 from envbuild.folder.job_variables import job_variables
 from envbuild.folder.lock import LOCK, Lock
 from envbuild.folder.pins import Pins, parse_pins
-from envbuild.folder.run_settings import HOME, RunSettings
+from envbuild.folder.run_settings import HOME, WORKSPACE, RunSettings
 from envbuild.folder.store import require_lock
 from envbuild.folder.update import read_config
 from envbuild.matrix.catalogue import Matrix
@@ -91,3 +92,11 @@ def launcher_for(lock: Lock | None, matrix: Matrix) -> Launcher:
             return launcher
     known = " or ".join(launcher.framework for launcher in matrix.launchers)
     raise BadInput(f"--nodes has a launcher only for {known}.", "Start from the script that `run --dry-run` prints.")
+
+
+def workdir(project: Path | None) -> str:
+    """The current folder as the container sees it, if that is within the project."""
+    here = Path.cwd()
+    if project and here.is_relative_to(project):
+        return posixpath.normpath(f"{WORKSPACE}/{here.relative_to(project).as_posix()}")
+    return WORKSPACE

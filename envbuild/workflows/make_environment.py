@@ -44,6 +44,7 @@ class MakeOptions(NamedTuple):
     with_files: tuple[str, ...] = ()  # added to those that envbuild.toml names
     measure: bool = False  # read the GPU wheels that no row covers
     dry_run: bool = False
+    command_is_typed: bool = False  # and not only found in envbuild.toml, where anyone may have put it
 
 
 class Made(NamedTuple):
@@ -104,7 +105,7 @@ def make_environment(config: Config, folder: Path, matrix: Matrix, options: Make
                 if with_new_rows:  # they may change the choice, and what is chosen then may be unjudged in turn
                     return make_environment(asked, folder, with_new_rows, options)
             if options.mend and project.overview:
-                solved, rehearsed = project.mend(request, start, environment_of)
+                solved, rehearsed = project.mend(request, start, environment_of, options.command_is_typed)
         except Refused as refused:
             return Made(refused.findings, alternatives=refused.alternatives)
         environment = environment_of(solved)

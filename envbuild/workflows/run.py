@@ -2,7 +2,6 @@
 
 import json
 import os
-import posixpath
 import re
 import shutil
 import sys
@@ -31,6 +30,7 @@ from envbuild.workflows.jobs import (
     read_source,
     with_paths_from,
     with_usual_variables,
+    workdir,
 )
 from envbuild.world.engine import Engine
 from envbuild.world.files import read_text, write_text
@@ -66,7 +66,7 @@ def run(folder: Path | None, command: tuple[str, ...], matrix: Matrix, options: 
         folder = folder or default_folder([location], options.image)
     source = read_source(folder) if folder else Source(project=Path.cwd())
     findings = []
-    job = _job(command or ("bash",), source, location, matrix, options, venv)
+    job = training_job(command or ("bash",), source, location, matrix, options, venv)
     if folder and source.lock:
         findings = unlocked_edits(folder, source.lock) + (venv.stale(folder, source.lock) if venv else [])
         findings += _source_drift(folder, source.lock, job, location, bool(venv))
@@ -127,7 +127,7 @@ def _check(command: tuple[str, ...], location: Location, options: RunOptions) ->
             options.progress(f"{name} is not set here, so the job will not have it.")
 
 
-def _job(
+def training_job(
     command: tuple[str, ...],
     source: Source,
     location: Location,
@@ -150,7 +150,7 @@ def _job(
         gpus=gpus_at(location, settings.gpus),
         planned_gpus=lock.plan.gpus if lock else (),
         project=source.project,
-        workdir=_workdir(source.project),
+        workdir=workdir(source.project),
         settings=settings,
         certificates=matrix.running.certificates,
         training=True,
@@ -207,14 +207,6 @@ def _usual_gpus(location: Location, progress: Show) -> str:
         return "all"
     progress("This machine has no NVIDIA driver, so the job gets no GPU. To fail instead, add --gpus all.")
     return "none"
-
-
-def _workdir(project: Path | None) -> str:
-    """The current folder as the container sees it, if that is within the project."""
-    here = Path.cwd()
-    if project and here.is_relative_to(project):
-        return posixpath.normpath(f"{WORKSPACE}/{here.relative_to(project).as_posix()}")
-    return WORKSPACE
 
 
 def _build(folder: Path, lock: Lock, matrix: Matrix, progress: Show, engine: Engine) -> None:

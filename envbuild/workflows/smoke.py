@@ -13,6 +13,7 @@ from envbuild.core.findings import FAIL, UNKNOWN, Finding, ranked
 from envbuild.core.reference import Reference
 from envbuild.folder.lock import Lock
 from envbuild.folder.run_settings import RunSettings
+from envbuild.folder.update import read_config
 from envbuild.matrix.catalogue import Matrix
 from envbuild.render.smoke_config import expected_on_host
 from envbuild.runners.dispatch import gpus_at, on_nodes, run_job
@@ -20,15 +21,18 @@ from envbuild.runners.job import Job, Watch
 from envbuild.runners.location import HOST, Location, parse_location
 from envbuild.stack.request import read_framework
 from envbuild.suite import views
-from envbuild.suite.config import DEFAULT_TIMEOUT, Choices, PlannedGpu
+from envbuild.suite.config import DEFAULT_TIMEOUT, Choices, Expected, PlannedGpu, is_chosen
 from envbuild.suite.main import EVENT, encode
 from envbuild.suite.matching import shows
 from envbuild.suite.process import module_command
 from envbuild.suite.report import Report, Step
+from envbuild.suite.trial.records import DEFAULT_STEPS, TRAINING, Trial
 from envbuild.virtualenv.state import suite_command
 from envbuild.workflows.in_venv import ChosenVenv, choose_venv, without_engine
 from envbuild.workflows.jobs import Source, default_folder, launcher_for, read_source, with_usual_variables
+from envbuild.workflows.run import RunOptions, training_job
 from envbuild.workflows.smoke_nodes import AllReduce, all_reduce_command
+from envbuild.workflows.smoke_training import completed, for_a_trial, placed_trial
 from envbuild.world.files import read_text, write_text
 from envbuild.world.processes import Deadline, Show
 
@@ -50,6 +54,8 @@ class SmokeOptions(NamedTuple):
     junit: Path | None = None
     progress: Show = lambda _: None
     venv: Path | None = None
+    command: tuple[str, ...] = ()  # a training, in place of the one that the folder has saved
+    steps: int = DEFAULT_STEPS
 
 
 class Smoked(NamedTuple):
@@ -75,9 +81,12 @@ class Smoked(NamedTuple):
 
     def fields(self) -> dict[str, Any]:
         """The fields of the JSON result."""
+        trainings = [report.training for report in self.reports if report.training]
+        least = min(trainings, key=lambda training: training.steps, default=None)
         return {
             "plan": self.lock and self.lock.plan.as_json(),
             "gpu_validated": self.gpu_validated,
+            "training": least and least.as_json(),
             "targets": [report.as_json() for report in self.reports],
         }
 
@@ -88,8 +97,9 @@ def smoke_folder(folder: Path | None, matrix: Matrix, options: SmokeOptions) -> 
         options = options._replace(framework=read_framework(options.framework, matrix)[0].name)
     if options.image:
         Reference.parse(options.image)
-    if options.nodes and (options.only or options.checks):
-        raise BadInput("--nodes runs an all-reduce and nothing else.", "Use --only and --check in a run without it.")
+    if options.nodes and (options.only or options.checks or options.command):
+        fix = "Use --only, --check and a command in a run without it."
+        raise BadInput("--nodes runs an all-reduce and nothing else.", fix)
     locations = [parse_location(text) for text in options.on]
     if venv := choose_venv(options.venv, locations, options.image):
         locations, folder = list(map(without_engine, locations)), folder or venv.folder
@@ -116,7 +126,12 @@ def _choices(folder: Path | None, lock: Lock | None, options: SmokeOptions) -> C
     if folder and lock:
         scripts = (*(folder / path for path in lock.request.checks), *scripts)
         gpus = tuple(PlannedGpu(*gpu) for gpu in lock.plan.gpus)
-    return Choices(options.device, options.timeout, options.only, _checks(scripts), gpus)
+    command = options.command
+    if lock and not command and not options.nodes and is_chosen(TRAINING, options.only):
+        config = read_config(folder) if folder else None
+        command = (config or lock).request.command
+    training = Trial(command, steps=options.steps) if command else None
+    return Choices(options.device, options.timeout, options.only, _checks(scripts), gpus, training)
 
 
 def _locked_packages(folder: Path | None) -> str:
@@ -152,20 +167,36 @@ class _Suite(NamedTuple):
     venv: ChosenVenv | None
 
     def job(self, location: Location) -> Job:
+        if self.choices.training:
+            return self._trial_job(location, self.choices.training)
         job = self._job(location)
         return self.venv.around(job) if self.venv else job
+
+    def _command(self, location: Location, choices: Choices) -> tuple[str, ...]:
+        if self.venv:
+            return *suite_command(self.venv.path), "--events", encode(choices.as_json())
+        if location.kind == "host":
+            return *module_command("main"), "--events", encode(self._on_the_host().as_json() | choices.as_json())
+        return "python", "/opt/envbuild/smoke", "--events", encode(choices.as_json())
+
+    def _trial_job(self, location: Location, trial: Trial) -> Job:
+        options = self.options
+        has_container = not self.venv and location.kind != "host"
+        trial = placed_trial(trial, bool(options.command), self.source, has_container)
+        command = self._command(location, self.choices._replace(training=trial))
+        settings = RunSettings(gpus=options.gpus if options.device == "gpu" else "none")
+        as_run = RunOptions(image=options.image, engine=options.engine, settings=settings, progress=options.progress)
+        source = self.source._replace(project=self.source.project or Path.cwd())
+        job = training_job(command, source, location, self.matrix, as_run, self.venv)
+        return for_a_trial(job, source, location, self.matrix)
 
     def _job(self, location: Location) -> Job:
         options = self.options
         lock = self.source.lock
         gpus = gpus_at(location, options.gpus if options.device == "gpu" else "none")
-        if self.venv:
-            job = Job((*suite_command(self.venv.path), "--events", encode(self.choices.as_json())), gpus=gpus)
-        elif location.kind == "host":
-            job = Job((*module_command("main"), "--events", encode(self._host_config())), gpus=gpus)
-        else:
-            command = ("python", "/opt/envbuild/smoke", "--events", encode(self.choices.as_json()))
-            job = Job(command, options.image, published=bool(options.image), engine=options.engine, gpus=gpus)
+        job = Job(self._command(location, self.choices), gpus=gpus)
+        if not self.venv and location.kind != "host":
+            job = job._replace(image=options.image, published=bool(options.image), engine=options.engine)
             if lock:
                 job = job._replace(image=options.image or lock.image, planned_gpus=lock.plan.gpus)
             if lock and lock.request.entry and self.source.project and self.source.project.is_dir():
@@ -179,12 +210,12 @@ class _Suite(NamedTuple):
         job = job._replace(command=all_reduce_command(launcher.framework), settings=settings)
         return on_nodes(job, location, options.nodes, launcher.script)
 
-    def _host_config(self) -> dict[str, object]:
-        """With what an image holds in its expected.json."""
+    def _on_the_host(self) -> Expected:
+        """What an image holds in its expected.json."""
         names = [self.options.framework]
         if not self.options.framework:
             names = [name for name in self.matrix.framework_names if find_spec(name)]
-        return expected_on_host(names, self.matrix).as_json() | self.choices.as_json()
+        return expected_on_host(names, self.matrix)
 
 
 class _Run:
@@ -216,9 +247,13 @@ class _Run:
                 self._show(result.steps[0])
         if self.result:
             report = self._of_this_folder(self.result)
+            if self.job.trial:
+                report = completed(report, self.suite.source.project, self.suite.matrix)
         else:
             report = Report((problem or self._no_report(),), self.suite.options.device, steps=tuple(self.steps))
-        return report._replace(target=self.location.text, image=self.job.image or None)
+        return report._replace(
+            target=self.location.text, image=None if self.location.kind == "host" else self.job.image or None
+        )
 
     def _of_this_folder(self, result: Report) -> Report:
         """A tag can be moved, and a machine can hold an old image under it."""

@@ -15,6 +15,7 @@ import yaml
 
 from tests.support.running import result, run, shell
 from tests.support.training import ECHO, ODD, as_kubernetes_expands, envbuild, read_until, started
+from tests.support.trials import STEPS
 
 pytestmark = [pytest.mark.cluster, pytest.mark.engine, pytest.mark.framework]
 SLURM = ("run", "--on", "slurm", "--gpus", "none")
@@ -167,3 +168,13 @@ def test_a_failed_pod_and_a_deleted_job_are_no_success():
     assert run("run", "--follow", failing).returncode == 42
     shell("kubectl", "delete", "job", failing, deleted)
     assert run("run", "--follow", deleted).returncode == 3
+
+
+@pytest.mark.parametrize("target", ["slurm", "apptainer"])
+def test_a_trial_keeps_a_checkpoint(target, real_torch):
+    Path("saved").write_text("a week's work")
+    script = f"{STEPS}open('saved', 'w').close()\nwhile True: step()"
+    options = ["--on", target, "--device", "cpu", "--only", "first-steps", "--json"]
+    smoked = json.loads(run("smoke", *options, "--", "python", "-c", script).stdout)
+    assert (smoked["verdict"], smoked["training"]["steps"]) == ("warn", 3), smoked["findings"]
+    assert Path("saved").read_text() == "a week's work"

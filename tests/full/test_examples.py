@@ -5,7 +5,7 @@ import os
 import pytest
 
 from tests.support.guides import Step, follow, require_learning, steps
-from tests.support.running import PINNED_BASE, ROOT, shell
+from tests.support.running import PINNED_BASE, ROOT, run, shell, summarised
 
 pytestmark = pytest.mark.full
 PLANS = {
@@ -22,6 +22,16 @@ def stand_in(example):
     return os.environ["ENVBUILD_TEST_BASE"].replace(":3.11", f":{python}")
 
 
+def require_first_steps(folder, *options):
+    (example,) = [path.parent for path in folder.glob("examples/*/gpu-env")]
+    done = run(
+        "smoke", "--device", "cpu", "--only", "first-steps", *options, "--json", "--", "python", "train.py", cwd=example
+    )
+    smoked = summarised(done.stdout, done.returncode, done.stderr)
+    assert smoked["causes"] == ["no-gpu-validated"], smoked["text"]
+    assert smoked["training"]["steps"] == 3
+
+
 def planned(example):
     return [Step(f"cd examples/{example}", []), Step(f"envbuild make {PLANS[example]}", [])]
 
@@ -30,19 +40,23 @@ def planned(example):
 @pytest.mark.parametrize("guide", ["new-project", "old-repository"])
 def test_a_guide_that_trains_in_an_image(guide, tmp_path):
     require_learning(follow(steps(ROOT / f"docs/guides/{guide}.md"), tmp_path, stand_in))
+    require_first_steps(tmp_path)
 
 
 @pytest.mark.engine
 def test_the_extension_in_an_image(tmp_path):
     train = Step("envbuild run -- python train.py", TRAINS)
     require_learning(follow([*planned("torch-extension"), train], tmp_path, stand_in))
+    require_first_steps(tmp_path)
 
 
 def test_the_guide_with_no_docker(tmp_path):
     require_learning(follow(steps(ROOT / "docs/guides/no-docker.md"), tmp_path, lambda _: PINNED_BASE))
+    require_first_steps(tmp_path, "--venv", ".venv")
 
 
 @pytest.mark.parametrize("example", ["jax-spirals", "tensorflow-1"])
 def test_another_example_with_no_docker(example, tmp_path):
     train = [Step("envbuild install --venv .venv", []), Step("envbuild run --venv .venv -- python train.py", TRAINS)]
     require_learning(follow([*planned(example), *train], tmp_path, lambda _: PINNED_BASE))
+    require_first_steps(tmp_path, "--venv", ".venv")

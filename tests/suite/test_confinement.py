@@ -166,3 +166,7 @@ def test_a_policy_can_allow_credentials_and_the_project_is_still_not_changed(pro
     ended = run_confined(["sh", "-c", script], project, Policy(project, credentials=True))
     assert ended == (0, "variable dotenv named\n")
     assert contents(tmp_path) == before
+
+
+def test_it_needs_no_constant_that_condas_older_pythons_lack():
+    assert [path.name for path in (ROOT / "envbuild/suite").rglob("*.py") if "os.O_PATH" in path.read_text()] == []

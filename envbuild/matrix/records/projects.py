@@ -25,6 +25,11 @@ class Implied(NamedTuple):
     imports: tuple[str, ...]
 
 
+class Setting(NamedTuple):
+    keys: tuple[str, ...]
+    modules: tuple[str, ...]
+
+
 class Elsewhere(NamedTuple):
     modules: tuple[str, ...]
     requirement: str

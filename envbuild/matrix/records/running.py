@@ -20,3 +20,13 @@ class RunningRules(NamedTuple):
 class Launcher(NamedTuple):
     framework: str
     script: str
+
+
+class TrialRows(NamedTuple):
+    variables: tuple[str, ...]
+    trackers: tuple[str, ...]
+
+
+class CacheRow(NamedTuple):
+    places: tuple[str, ...]
+    module: str = ""
