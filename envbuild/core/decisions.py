@@ -27,6 +27,7 @@ class Source(Enum):
 # These kinds of decision have no key in envbuild.toml.
 LATER = "later"  # a release that is taken although it is newer than the date
 SUPERSEDED = "superseded"  # a pin of the project's own lock that --upgrade moved past
+STALE_PAGE = "stale_page"  # a page of wheels that were built for another torch or CUDA
 UPGRADED = "upgraded"  # a package that --upgrade moved past the names that the code uses
 
 

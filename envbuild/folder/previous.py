@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
+from envbuild.core.decisions import package_of
 from envbuild.core.errors import BadInput
 from envbuild.core.locked_plan import LockedPlan
 from envbuild.folder.lock import Lock, fingerprint
@@ -30,6 +31,7 @@ class PreviousLock(NamedTuple):
     editable_tools: Pins = {}  # noqa: RUF012
     installer: str = ""  # a newer uv would rebuild every layer, so it stays like any other pin
     beneath: Pins = {}  # noqa: RUF012  (what the framework required when extensions were compiled against it)
+    conda: tuple[str, ...] = ()  # the lines that lock conda-forge's Python packages
     upgraded: tuple[str, ...] = ()  # the packages that are to get their newest release, even if other pins must move
 
 
@@ -55,6 +57,7 @@ def read_previous(folder: Path, force: bool = False) -> PreviousLock:
         parse_pins(text("locks/editable.lock")),
         _installer(folder, lock),
         parse_pins(text("locks/beneath.lock")),
+        tuple(text("locks/packages.conda.lock").partition("@EXPLICIT\n")[2].splitlines()),
     )
 
 
@@ -71,6 +74,8 @@ def what_stays(previous: PreviousLock, request: Request, upgraded: tuple[str, ..
     names: tuple[str, ...] = tuple(map(canonicalize_name, upgraded))
     asked, asked_before = persons_part(request), persons_part(before)
     previous = previous._replace(upgraded=names)
+    if set(names).intersection(map(package_of, before.conda)):
+        previous = previous._replace(conda=())
     has_new_date = not request.date_is_inferred or request.project != before.project
     if has_new_date and request.date != before.date:
         return previous._replace(pins={}, stack=None)

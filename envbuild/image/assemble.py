@@ -16,6 +16,7 @@ from envbuild.projects.normalise import Dependencies
 from envbuild.projects.overview import Overview
 from envbuild.projects.project import Local, Project
 from envbuild.resolve import conda
+from envbuild.resolve.conda_packages import lock_packages
 from envbuild.resolve.origins import index_lines
 from envbuild.resolve.pin_stack import Resolution
 from envbuild.resolve.resolver import Resolver
@@ -53,13 +54,17 @@ def assemble(parts: Parts, folder: Path, kept: PreviousLock, bases: Bases, resol
         context = context_for(request, places, project.texts, installed)
     locked = [*resolution.pins.values(), *sources.tools.values(), *sources.editable_tools.values()]
     locked += sources.nvcc_headers.values()
+    conda_links = _conda_links(plan, sources)
+    if request.conda:
+        conda_links["packages"] = lock_packages(request.conda, resolution, kept.conda, matrix)
+        notes.append(f"From conda-forge: {', '.join(request.conda)}. The matrix does not judge GPU code there.")
     return Environment(
         plan=plan._replace(notes=tuple(dict.fromkeys(notes))),
         others=resolution.others,
         pins=resolution.pins,
         indexes=index_lines(resolution.question, locked),
         sources=sources,
-        conda=_conda_links(plan, sources),
+        conda=conda_links,
         system=system,
         base=base,
         installer=kept.installer,

@@ -63,7 +63,7 @@ def pin_base(image: str, platform: Platform, kept: Lock | None, settings: Settin
     return PinnedBase(name, digest, max(today, "".join(built.groups()) + "Z" if built else ""))
 
 
-def judge_base(image: str, python: str) -> list[Finding]:
+def judge_base(image: str, python: str, matrix: Matrix) -> list[Finding]:
     """From its name alone, so this warns. The build finds out for certain."""
     reference = Reference.parse(image)
     if "alpine" in reference.tag:
@@ -74,4 +74,10 @@ def judge_base(image: str, python: str) -> list[Finding]:
         return [
             Finding("python-mismatch", WARN, message, f"Add --python {reference.python}, or give a base with {python}.")
         ]
+    for word in reference.tag.split("-"):
+        if any(re.fullmatch(row.name, word) for row in matrix.archived):
+            message = (
+                f"The base is Debian {word}, which has been archived, so the build's apt step will find no packages."
+            )
+            return [Finding("system-unpinned", WARN, message, "Give --base-image a current Debian release.")]
     return []

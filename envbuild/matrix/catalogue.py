@@ -28,7 +28,7 @@ from envbuild.matrix.records.cuda import (
 )
 from envbuild.matrix.records.faults import AuditRules, Symptom
 from envbuild.matrix.records.frameworks import Sweep
-from envbuild.matrix.records.packages import Base, Python
+from envbuild.matrix.records.packages import Archived, Base, Python
 from envbuild.matrix.records.remedies import GpuPackage, LibraryWheel, RemedyRules
 from envbuild.matrix.records.rules import Rule
 from envbuild.matrix.records.running import CacheRow, JobVariable, Launcher, RunningRules, TrialRows
@@ -154,6 +154,10 @@ class Matrix:
     @cached_property
     def bases(self) -> list[Base]:
         return self._layers.rows(Base, "base", "bases")
+
+    @cached_property
+    def archived(self) -> list[Archived]:
+        return self._layers.rows(Archived, "archived", "bases")
 
     @cached_property
     def pythons(self) -> dict[str, str]:

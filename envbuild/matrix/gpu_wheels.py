@@ -6,7 +6,7 @@ from functools import cached_property
 from envbuild.core.versions import version, within
 from envbuild.matrix.overlays import Layers
 from envbuild.matrix.records.packages import Addon
-from envbuild.matrix.records.wheels import Measured, WheelBuild, WheelRules
+from envbuild.matrix.records.wheels import Measured, WheelBuild, WheelCatch, WheelRules
 
 FOLDER = "measured/wheels"
 
@@ -32,6 +32,10 @@ class GpuWheels:
     @cached_property
     def _needs(self) -> list[Addon]:
         return self._layers.rows(Addon, "addon", "gpu_wheels", "packages")
+
+    @cached_property
+    def catches(self) -> list[WheelCatch]:
+        return self._layers.rows(WheelCatch, "catch", "gpu_wheels")
 
     def traits(self, name: str) -> Measured:
         return self.measured.get(name, Measured((name,)))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from envbuild.matrix.overlays import Layers
-from envbuild.matrix.records.projects import Elsewhere, Implied, ImportRules, Provider, Setting, Standard
+from envbuild.matrix.records.projects import Elsewhere, Implied, ImportRules, Provider, Setting, Standard, Syntax
 
 
 def with_parents(module: str) -> Iterator[str]:
@@ -51,6 +51,13 @@ class Imports:
         """What these import from packages that their own do not require."""
         run = {name for module in modules for name in with_parents(module)}
         return [name for row in self._implied if run.intersection(row.modules) for name in row.imports]
+
+    @cached_property
+    def syntax(self) -> list[Syntax]:
+        return self._layers.rows(Syntax, "syntax", "imports")
+
+    def is_well_known(self, package: str) -> bool:
+        return any(row.distribution == package for row in self.rows)
 
     def called_for(self, key: str, value: str) -> list[str]:
         """The modules that a library imports when it is given this setting."""

@@ -10,7 +10,7 @@ from envbuild.core.arch import Capability, parse_targets
 from envbuild.core.errors import BadInput
 from envbuild.core.versions import OCI_CPUS, PLATFORMS, Platform, specifier, version
 from envbuild.matrix.records.cuda import Catch, CondaFile, CondaSet, CudnnRange, Sonames, ToolkitWheels, Unlisted
-from envbuild.matrix.records.extensions import DebianNvcc, ExtensionRules, TorchBuilds
+from envbuild.matrix.records.extensions import DebianNvcc, ExtensionRules, PublishedWheels, TorchBuilds
 from envbuild.matrix.records.faults import AuditRules, LibraryRule, OpensParts, Symptom
 from envbuild.matrix.records.frameworks import Build, BuiltWith, Guest, ImageNeed, Traits
 from envbuild.matrix.records.gpus import Instance
@@ -26,12 +26,13 @@ from envbuild.matrix.records.projects import (
     Setting,
     SourceBuild,
     Standard,
+    Syntax,
 )
 from envbuild.matrix.records.remedies import COMMAND_FIELDS, REMEDIES, GpuPackage, LibraryWheel, RemedyRules
 from envbuild.matrix.records.rules import ASSUMED, COMPILING, STACK, Rule
 from envbuild.matrix.records.running import CacheRow, JobVariable, RunningRules, TrialRows
 from envbuild.matrix.records.validated import Validation
-from envbuild.matrix.records.wheels import Measured, WheelBuild, WheelRules
+from envbuild.matrix.records.wheels import Measured, WheelBuild, WheelCatch, WheelRules
 
 Parser = Callable[[Any], Any]
 R = TypeVar("R")
@@ -234,6 +235,9 @@ _EXCEPTIONS: dict[type[Any], dict[str, Parser]] = {
     TorchBuilds: {"torch": RANGE, "cuda": RANGE},
     ExtensionRules: {"run_time_tools": list_of(_requirement), "run_time_uses": words(text)},
     DebianNvcc: {"package": NAME, "compiler": NAME, **dict.fromkeys(("headers", "libraries"), list_of(_requirement))},
+    PublishedWheels: {"name": NAME, "torch": RANGE, "cuda": RANGE},
+    WheelCatch: {"name": NAME},
+    Syntax: {"pythons": RANGE, "pattern": PATTERN, "hint": PATTERN},
     Addon: {"cuda": checked(lambda value: specifier(value.replace("\\", ""))), "torch": RANGE},
     Instance: {"memory": lambda sizes: _memory({"": sizes})[""]},
     Guest: {"name": NAME, "needed_on": one_of(*OCI_CPUS)},

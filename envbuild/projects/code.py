@@ -14,6 +14,7 @@ from envbuild.projects.configs import named_in_configs
 from envbuild.projects.script_start import MAIN, called_by, starts_of
 from envbuild.projects.source_file import Import, Need, SourceFile, imports_among, read_source
 from envbuild.projects.tree import Tree, read_tree
+from envbuild.suite import notebook
 from envbuild.world.files import read_text
 
 MAX_SOURCE = 4 << 20
@@ -38,6 +39,7 @@ class Reached(NamedTuple):
     imports: list[Outside]  # the surest first
     uses: dict[str, list[str]]  # each dotted name and its parents, with the files that use it
     notes: list[str]
+    files: tuple[str, ...] = ()  # that every start runs
 
 
 class Code:
@@ -57,7 +59,13 @@ class Code:
         if path not in self._read:
             try:
                 with (self.tree.root / path).open("rb") as file:
-                    self._read[path] = read_source(file.read(MAX_SOURCE))
+                    is_notebook = path.lower().endswith(notebook.SUFFIX)
+                    data = (
+                        notebook.as_script(file.read()).encode(errors="replace")
+                        if is_notebook
+                        else file.read(MAX_SOURCE)
+                    )
+                self._read[path] = read_source(data)
             except OSError:
                 self._read[path] = SourceFile()
         return self._read[path]
@@ -115,7 +123,8 @@ class Code:
         imports = list(found.values())
         for one in found.values():
             imports += [one._replace(module=name, names=()) for name in self.table.implied_by(one.spellings)]
-        return Reached(sorted(imports, key=lambda one: -one.need), uses, self._unparsed(list(needs)))
+        at_start = tuple(file for file, need in needs.items() if need is Need.AT_START)
+        return Reached(sorted(imports, key=lambda one: -one.need), uses, self._unparsed(list(needs)), at_start)
 
     def _follow(
         self, file: str, need: Need, path: list[str], found: dict[tuple[str, tuple[str, ...]], Outside]
@@ -157,10 +166,10 @@ class Code:
         for place in (self.tree.root / folder / top for folder in path or self.roots):
             if (place.is_symlink() and not place.exists()) or (place.is_dir() and not any(place.glob("*"))):
                 return place.relative_to(self.tree.root).as_posix()
-        return self._empty_submodules.get(canonicalize_name(top), "")
+        return self.empty_submodules.get(canonicalize_name(top), "")
 
     @cached_property
-    def _empty_submodules(self) -> dict[str, str]:
+    def empty_submodules(self) -> dict[str, str]:
         paths = re.findall(r"(?m)^\s*path\s*=\s*(.*\S)", read_text(self.tree.root / ".gitmodules") or "")
         empty = [path for path in paths if not any((self.tree.root / path).glob("[!.]*"))]
         return {canonicalize_name(posixpath.basename(path)): path for path in empty}
@@ -215,7 +224,7 @@ class Code:
         if not unparsed:
             return []
         others = f" and {len(unparsed) - 3} more" if len(unparsed) > 3 else ""
-        return [f"Only plain imports were read in {', '.join(unparsed[:3])}{others}, which this Python cannot parse."]
+        return [f"Only plain imports were read in {', '.join(unparsed[:3])}{others}, which cannot be parsed."]
 
 
 def _parents(path: str) -> Iterator[str]:

@@ -11,18 +11,20 @@ from envbuild.core.errors import BadInput, syntax_fix
 from envbuild.projects.project import MAX_REQUIREMENT, MAX_REQUIREMENTS, Reading
 from envbuild.projects.requirements_txt import read_line
 
+CONDA_FORGE = "conda-forge"
 _MAX_NESTING = 32
 
 
 def read_conda(reading: Reading, path: str) -> None:
     origin = reading.shown(path)
     document = _load(reading.text(path), origin)
+    has_conda_forge = CONDA_FORGE in str(document.get("channels", ""))
     for entry in document["dependencies"]:
         if isinstance(entry, dict) and isinstance(entry.get("pip") or [], list) and set(entry) == {"pip"}:
             for line in entry["pip"] or []:
                 read_line(reading, line if isinstance(line, str) else "{...}", path, origin)
         elif isinstance(entry, str):
-            read_conda_entry(reading, entry, origin)
+            read_conda_entry(reading, entry, origin, has_conda_forge)
         else:
             raise BadInput(f"{origin}: a dependency is neither a package nor a `pip:` list.", "Check its indentation.")
     variables = document.get("variables")
@@ -59,7 +61,7 @@ def _require_plain(events: Iterable[object], origin: str) -> None:
             raise BadInput(message, "Give a file as `conda env export` writes it.")
 
 
-def read_conda_entry(reading: Reading, entry: str, origin: str) -> None:
+def read_conda_entry(reading: Reading, entry: str, origin: str, has_conda_forge: bool = False) -> None:
     if len(entry) > MAX_REQUIREMENT:
         raise BadInput(
             f"{origin} has a dependency of more than {MAX_REQUIREMENT} characters.", "Check its indentation."
@@ -83,6 +85,9 @@ def read_conda_entry(reading: Reading, entry: str, origin: str) -> None:
         reading.missing_tools.append(f"{name} ({origin})")
     else:
         reading.require((mend.to if mend else name) + versions, origin, from_conda=True)
+        channel = entry.rpartition("::")[0]
+        if channel == CONDA_FORGE or (has_conda_forge and not channel):
+            reading.requirements[-1] = reading.requirements[-1]._replace(on_conda_forge=name + versions)
 
 
 def _for_pip(entry: str) -> tuple[str, str | None]:

@@ -3,14 +3,16 @@
 import posixpath
 import re
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.buildfiles import parse_toml
+from envbuild.projects.instructions import SHELL_LINE, commands_in
 from envbuild.projects.tree import Tree
 from envbuild.world.files import read_text
 
-LOCKS = ("uv.lock", "poetry.lock", "pylock.toml", "Pipfile.lock")
+LOCKS = ("uv.lock", "poetry.lock", "pylock.toml", "Pipfile.lock", "pixi.lock")
 # In order of preference. Of each kind, one file is read.
 _REQUIREMENTS = (
     r"requirements?\.txt",
@@ -20,7 +22,8 @@ _REQUIREMENTS = (
 )
 _CONDA = (r"environment\.ya?ml", r"(conda[-_]?)?env(ironment)?([-_.][\w-]+)?\.ya?ml|conda\.ya?ml|[\w-]+[-_]env\.ya?ml")
 _DOCKERFILES = (r"Dockerfile|Containerfile", r"(?i:(docker/)?[\w.-]*dockerfile[-._](gpu|cuda).*)", r"docker/Dockerfile")
-_NOT_FOR_THE_GPU = r"cpu|mac|osx|win|rocm|amd|tpu|npu|xpu"
+_NOT_FOR_THE_GPU = r"(?<![a-z])(cpu|mac|macos|osx|win|windows|rocm|amd(?!64)|tpu|npu|xpu)(only)?(?![a-z])"
+_INSTRUCTIONS = r"(?i)(docs/)?install(ation)?\.(md|rst)|readme(\.(md|rst))?|(scripts/)?(install|setup)([-_]\w+)?\.sh"
 _ANY = r"(?i)(docker/|requirements/)?(.*require.*\.(txt|in)|(env|conda)[\w.-]*\.ya?ml|.*dockerfile.*|pipfile|\w+\.lock)"
 
 
@@ -32,26 +35,62 @@ class Found(NamedTuple):
 
 def find_files(tree: Tree, entries: Sequence[str], matrix: Matrix) -> Found:
     manifest, package = _manifest(tree)
-    lock = next((name for name in LOCKS if name in tree.files), "")
-    if lock in ("uv.lock", "poetry.lock") and "pyproject.toml" not in tree.files:
+    lock = _first(tree, [re.escape(name) for name in LOCKS])
+    kind = lock.lower()
+    if kind in ("uv.lock", "poetry.lock") and "pyproject.toml" not in tree.files:
         lock = ""
     used = [lock] if lock else _without_a_lock(tree, entries, manifest, matrix)
-    if lock and manifest and lock not in ("uv.lock", "poetry.lock"):
+    if lock and manifest and kind not in ("uv.lock", "poetry.lock"):
         used.append(manifest)
+    members = filter(None, (workspace_member(tree, entry) for entry in entries))
+    used += [f"{member}/pyproject.toml" for member in dict.fromkeys(members)]
+    if not used or (used == [manifest] and not _declares(tree, manifest)):
+        used += [path for path in instruction_files(tree, entries) if _installs(tree, path)]
     others = [path for path in tree.files if re.fullmatch(_ANY, path) or re.fullmatch(r"requirements/\w+\.txt", path)]
     return Found(used, [path for path in others if path not in used and path.count("/") < 2], package)
+
+
+def workspace_member(tree: Tree, path: str) -> str:
+    """The folder of the uv workspace's member that holds this file. Empty if there is none."""
+    if "workspace" not in _text(tree, "pyproject.toml"):
+        return ""
+    workspace = parse_toml(_text(tree, "pyproject.toml"), "pyproject.toml").get("tool", {}).get("uv", {})
+    patterns = [posixpath.normpath(pattern) for pattern in workspace.get("workspace", {}).get("members", [])]
+    folder = path
+    while folder := posixpath.dirname(folder):
+        if f"{folder}/pyproject.toml" in tree.files and any(fnmatchcase(folder, pattern) for pattern in patterns):
+            return folder
+    return ""
 
 
 def _without_a_lock(tree: Tree, entries: Sequence[str], manifest: str, matrix: Matrix) -> list[str]:
     """As in `pip install -r requirements.txt -e .`, the package's own list goes with one file for the environment."""
     listing = _first(tree, _REQUIREMENTS[:1]) or _beside_an_entry(tree, entries)
     conda = next((path for path in _all(tree, _CONDA) if re.search(r"(?m)^dependencies *:", _text(tree, path))), "")
-    declares = bool(re.search(r"(?m)install_requires|^dependencies *=|dependencies\]", _text(tree, manifest)))
-    if not listing and not conda and not declares:
+    conda = conda or _first(tree, [r"pixi\.toml"])
+    if not listing and not conda and not _declares(tree, manifest):
         listing = _first(tree, (*_REQUIREMENTS, "Pipfile", r"[\w.-]+/requirements\.txt", *_DOCKERFILES))
     if conda and listing and (_has_a_framework(tree, listing, matrix) or not _has_a_framework(tree, conda, matrix)):
         conda = ""
     return [path for path in (conda, listing, manifest) if path]
+
+
+def instruction_files(tree: Tree, entries: Sequence[str]) -> list[str]:
+    """Where people say how to install a project."""
+    notebooks = [entry for entry in entries if entry in tree.notebooks or _is_an_export(tree, entry)]
+    return [*notebooks, *(path for path in tree.files if re.fullmatch(_INSTRUCTIONS, path))]
+
+
+def _installs(tree: Tree, path: str) -> bool:
+    return any(commands_in(path, read_text(tree.root / path) or ""))
+
+
+def _is_an_export(tree: Tree, script: str) -> bool:
+    return bool(re.search(SHELL_LINE, read_text(tree.root / script) or ""))
+
+
+def _declares(tree: Tree, manifest: str) -> bool:
+    return bool(re.search(r"(?m)install_requires|^dependencies *=|dependencies\]", _text(tree, manifest)))
 
 
 def _has_a_framework(tree: Tree, path: str, matrix: Matrix) -> bool:
@@ -87,7 +126,7 @@ def _beside_an_entry(tree: Tree, entries: Sequence[str]) -> str:
 def _all(tree: Tree, patterns: Sequence[str]) -> list[str]:
     near = [path for path in tree.files if path.count("/") < 2 and not re.match(r"(docs?|tests?|examples?)/", path)]
     near = [path for path in near if not re.search(_NOT_FOR_THE_GPU, posixpath.basename(path).lower())]
-    return [path for pattern in patterns for path in near if re.fullmatch(pattern, path)]
+    return [path for pattern in patterns for path in near if re.fullmatch(pattern, path, re.IGNORECASE)]
 
 
 def _first(tree: Tree, patterns: Sequence[str]) -> str:

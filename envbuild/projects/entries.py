@@ -3,10 +3,12 @@
 import posixpath
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
 from envbuild.projects.tree import Tree
+from envbuild.suite.notebook import SUFFIX, as_script
 
 MAX_ENTRIES = 3
 LIKELY = 8  # the score from which a script is taken to train
@@ -27,6 +29,7 @@ _SIDE_FOLDERS = (
 )
 _NEVER = r"(^|/)(tests?|docs?|build)/|(^|/)(setup|conftest|__init__)\.py$"
 _RUNS = re.compile(rb"__name__\s*==\s*['\"]__main__|^\S.*\bparse_args\(|^(for|while) .*:", re.M)
+_TRAINS = re.compile(rb"\.backward\(|\.fit\(|\.train\(|value_and_grad|\.minimize\(|[oO]ptimizer")
 
 
 class Candidate(NamedTuple):
@@ -48,7 +51,7 @@ def guess_entries(tree: Tree) -> Entries:
     ranked = [_weighed(tree, path, score, commands) for score, path in by_name[:_READ_AT_MOST]]
     ranked.sort(key=lambda one: (-one.score, len(one.path), one.path))
     if not ranked or ranked[0].score < LIKELY:
-        ranked = _packages(tree) or [one for one in ranked if one.score > 0] or ranked[:1]
+        ranked = _packages(tree) or _notebooks(tree, ranked) or [one for one in ranked if one.score > 0] or ranked[:1]
     best = ranked[0].score if ranked else 0
     chosen = [one for one in ranked[:MAX_ENTRIES] if one.score >= best - 0.5]
     others = [one.path for one in ranked[len(chosen) : 15] if one.score >= max(best - 5, LIKELY - 1)]
@@ -117,10 +120,22 @@ def _weighed(tree: Tree, path: str, score: float, commands: dict[str, str]) -> C
         reasons.append("a command that the project gives")
     if _RUNS.search(text):
         score += 3
-    if re.search(rb"\.backward\(|\.fit\(|\.train\(|value_and_grad|\.minimize\(|[oO]ptimizer", text):
+    if _TRAINS.search(text):
         score += 2
         reasons.append("its training code")
     return Candidate(score, path, f"it looks like the start of training, by {' and '.join(reasons or ['its place'])}")
+
+
+def _notebooks(tree: Tree, scripts: list[Candidate]) -> list[Candidate]:
+    """Those that train, unless a script that can be started does."""
+    if any(_TRAINS.search(text) and _RUNS.search(text) for text in (_start_of(tree, one.path) for one in scripts[:5])):
+        return []
+    found = []
+    for path in sorted(tree.notebooks, key=lambda path: path.count("/"))[:_READ_AT_MOST]:
+        with suppress(OSError):
+            if _TRAINS.search(as_script((tree.root / path).read_bytes()).encode(errors="replace")):
+                found.append(Candidate(_by_path(path[: -len(SUFFIX)]), path, "it is a notebook with training code"))
+    return sorted(found, key=lambda one: (-one.score, one.path))
 
 
 def _packages(tree: Tree) -> list[Candidate]:

@@ -12,7 +12,7 @@ from envbuild.projects.tree import Tree
 from envbuild.stack.request import TODAY
 
 _CODE_OR_DEPENDENCIES = (
-    *("*.py", "*.pyx", "*.cu", "*.cpp", "*requirements*", "*pyproject.toml", "*setup.cfg", "*Pipfile*"),
+    *("*.py", "*pixi.toml", "*.pyx", "*.cu", "*.cpp", "*requirements*", "*pyproject.toml", "*setup.cfg", "*Pipfile*"),
     *("*uv.lock", "*poetry.lock", "*pylock*.toml", "*env*.y*ml", "*conda*.y*ml"),
 )
 
@@ -26,7 +26,8 @@ class LastChange(NamedTuple):
 def last_commit(tree: Tree, folder: Path) -> LastChange | None:
     """`folder` is the environment folder, whose files are not the project's."""
     others = [path for path in (os.path.relpath(folder.resolve(), tree.root), *tree.heavy[:100]) if path[:1] not in "."]
-    paths = [*_CODE_OR_DEPENDENCIES, *(f":(exclude,literal){path}" for path in others)]
+    notebooks = () if tree.code else ("*.ipynb",)  # beside scripts, one is often a demonstration that came later
+    paths = [*_CODE_OR_DEPENDENCIES, *notebooks, *(f":(exclude,literal){path}" for path in others)]
     said = _git(tree, "log", "-1", "--no-merges", "--no-show-signature", "--format=%ct %h %p", "--", *paths).split()
     if len(said) < 2:
         return None

@@ -4,14 +4,17 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import product
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
+from packaging.markers import InvalidMarker, Marker
 from packaging.utils import canonicalize_name
 
 from envbuild.core.errors import BadInput, syntax_fix
 from envbuild.projects.buildfiles import parse_toml
 from envbuild.projects.indexes import NamedIndexes
+from envbuild.projects.normalise import LINUX
 from envbuild.projects.project import Reading, Sourced, beside
 from envbuild.projects.pyproject import read_pyproject
 from envbuild.projects.requirements_txt import read_line, read_local
@@ -24,7 +27,7 @@ from envbuild.world.wheel_names import Link
 def _as_its_tool_writes_it(origin: str) -> Iterator[None]:
     try:
         yield
-    except (TypeError, AttributeError, KeyError):
+    except (TypeError, AttributeError, KeyError, InvalidMarker):
         raise BadInput(f"{origin} is not as its tool writes it.", "Lock it again with that tool.") from None
 
 
@@ -57,7 +60,11 @@ def _read_beside_pyproject(reading: Reading, path: str, parse: Callable[[dict[st
     with _as_its_tool_writes_it(origin):
         older = by_name(document.get("metadata", {}).get("files", {}))  # before Poetry 1.3
         for package in document.get("package", []):
-            name = canonicalize_name(package["name"])
+            name, markers = canonicalize_name(package["name"]), package.get("resolution-markers", [])
+            if isinstance(package.get("markers"), str):  # Poetry's
+                markers = [package["markers"]]
+            if markers and not any(_could_hold_on_linux(marker, reading) for marker in markers):
+                continue
             locked = parse({"files": older.get(name, []), **package})
             if locked.folder:
                 in_folders[name] = locked
@@ -73,6 +80,18 @@ def _read_beside_pyproject(reading: Reading, path: str, parse: Callable[[dict[st
         if all(local.name != wanted[0].name for local in reading.locals):
             read_local(reading, beside(path, locked.folder), origin, locked.editable, [*wanted[0].requirement.extras])
     reading.private += in_folders
+
+
+def _could_hold_on_linux(text: str, reading: Reading) -> bool:
+    """The resolver settles the Python, and the request the extras."""
+    if re.search(r"\bextra\b", text):
+        return True
+    marker = Marker(text)
+    for cpu, python in product(("x86_64", "aarch64"), reading.matrix.pythons):
+        versions = {"python_version": python, "python_full_version": f"{python}.9"}
+        if marker.evaluate({**LINUX, **versions, "platform_machine": cpu}):
+            return True
+    return False
 
 
 def _from_uv(package: dict[str, Any]) -> _Locked:

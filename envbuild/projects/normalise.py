@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from envbuild.core.decisions import SUPERSEDED, Source
+from envbuild.core.decisions import STALE_PAGE, SUPERSEDED, Source, package_of
 from envbuild.core.errors import BadInput
 from envbuild.core.secrets import redact
 from envbuild.matrix.catalogue import Matrix
@@ -66,6 +66,7 @@ class Dependencies(NamedTuple):
 
 
 def normalise(project: Project, request: Request, cpu: str, matrix: Matrix) -> Dependencies:
+    project = _without_stale_pages(project, request)
     mender = _Mender(project, request, cpu, matrix)
     required = list(filter(None, map(mender.one, project.requirements)))
     frameworks: dict[str, list[Dependency]] = {}
@@ -116,6 +117,23 @@ def normalise(project: Project, request: Request, cpu: str, matrix: Matrix) -> D
     )
 
 
+def _without_stale_pages(project: Project, request: Request) -> Project:
+    """A pin such as 2.1.0+pt113cu117 names a wheel there, and becomes that release."""
+    stale = {decision.value for decision in request.decided(STALE_PAGE)}
+    if not stale:
+        return project
+    requirements = []
+    for dependency in project.requirements:
+        release, _, variant = dependency.exact.partition("+")
+        if re.search(r"(pt|torch)\.?\d", variant):
+            requirement = copy.copy(dependency.requirement)
+            requirement.specifier = SpecifierSet(f"=={release}")
+            dependency = dependency._replace(requirement=requirement, hashes=())
+        requirements.append(dependency)
+    pages = tuple(page for page in project.pages if redact(page) not in stale)
+    return project._replace(pages=pages, requirements=tuple(requirements))
+
+
 def still_locked(project: Project, request: Request) -> list[Dependency]:
     """The pins of the project's own lock, less those that --upgrade moved past."""
     superseded = {decision.value for decision in request.decided(SUPERSEDED)}
@@ -139,7 +157,7 @@ class _Mender:
         self.framework_index = request.framework_index.rstrip("/")
         linked = {dependency.name for dependency in project.requirements if dependency.requirement.url}
         self.own = {local.name for local in project.locals} | (set(project.private) - linked)
-        self.without = set(map(canonicalize_name, request.without))
+        self.without = {*map(canonicalize_name, request.without), *map(package_of, request.conda)}
         self.locked_links = project.locked_links
         origin = f"{CONFIG} (overrides)"
         asked = [

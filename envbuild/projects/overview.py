@@ -9,7 +9,7 @@ from envbuild.core.decisions import Decision, Source
 from envbuild.core.errors import BadInput
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.code import Code, Reached
-from envbuild.projects.discover import find_files
+from envbuild.projects.discover import find_files, workspace_member
 from envbuild.projects.entries import guess_entries, started_by
 from envbuild.projects.history import last_change
 from envbuild.projects.source_file import Need
@@ -40,16 +40,19 @@ def read_overview(request: Request, folder: Path, matrix: Matrix, guess: bool, t
     started = started_by(request.command, tree)
     if guess and not entries:
         chosen = started.scripts or likely.chosen
+        chosen = [one for one in chosen if workspace_member(tree, one.path) == workspace_member(tree, chosen[0].path)]
         entries = [one.path for one in chosen]
         guesses = [Decision("entry", from_root(request, one.path), one.reason, Source.CODE) for one in chosen]
     others = [path for path in (*(one.path for one in likely.chosen), *likely.others) if path not in entries]
+    members = {"", *(workspace_member(tree, path) for path in entries)}
+    others = [path for path in others if workspace_member(tree, path) in members]
     return Overview(tree, code, tuple(entries), code.reach(entries, started.words), code.reach(others), tuple(guesses))
 
 
 def _in_root(entry: str, folder: Path, root: Path) -> str:
     path = from_folder(folder, entry)
-    if not path.is_file() or not path.is_relative_to(root) or path.suffix != ".py":
-        message = f"The entry {os.path.relpath(path)} is not a Python file within the project {root}."
+    if not path.is_file() or not path.is_relative_to(root) or path.suffix.lower() not in (".py", ".ipynb"):
+        message = f"The entry {os.path.relpath(path)} is not a Python file or notebook within the project {root}."
         raise BadInput(message, "Correct --entry, or `entry` in envbuild.toml.")
     return path.relative_to(root).as_posix()
 
@@ -62,7 +65,7 @@ def from_root(request: Request, path: str) -> str:
 def first_decisions(request: Request, overview: Overview, matrix: Matrix) -> list[Decision]:
     """For each key that the request leaves empty."""
     tree, found = overview.tree, find_files(overview.tree, overview.entries, matrix)
-    if not tree.code and not found.used and not (request.requirements or request.packages):
+    if not (tree.code or tree.notebooks) and not found.used and not (request.requirements or request.packages):
         message = f"{tree.root} holds no Python code and no dependency file."
         raise BadInput(message, "Run this in a project, or name what to install, as in --framework torch.")
     decisions = list(overview.guesses)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any
 
 from packaging.specifiers import SpecifierSet
@@ -51,11 +51,16 @@ def poetry_marker(table: dict[str, Any]) -> str:
     choices = []
     for choice in table.get("python", "*").split("||"):
         clauses = re.findall(r"([<>=!~]+)([\d.*]+)", _one_range(choice))
-        choices.append(" and ".join(f'python_version {operator} "{number}"' for operator, number in clauses))
+        choices.append(" and ".join(starmap(_python_marker, clauses)))
     markers = [" or ".join(filter(None, choices)), table.get("markers")]
     if "platform" in table:
         markers.append(f'sys_platform == "{table["platform"]}"')
     return " and ".join(f"({marker})" for marker in markers if marker)
+
+
+def _python_marker(operator: str, number: str) -> str:
+    has_a_patch = re.fullmatch(r"\d+\.\d+\.\d+", number)
+    return f'{"python_full_version" if has_a_patch else "python_version"} {operator} "{number}"'
 
 
 def poetry_range(text: str) -> str:
@@ -81,7 +86,7 @@ def _bound(versions: SpecifierSet, operators: tuple[str, ...]) -> Version | None
 
 def _one_range(text: str) -> str:
     text = re.sub(r"(?<=[\d*])\s+(?=[<>!=])", ",", text.strip()).replace(" ", "")
-    text = re.sub(r"(\^|~(?!=))(\d[\w.]*)", _caret_or_tilde, text)
+    text = re.sub(r"(\^|~(?!=))(\d[\w.]*)(\+[\w.]+)?", _caret_or_tilde, text)
     return "" if text == "*" else re.sub(r"^=?(?=\d)", "==", text)
 
 

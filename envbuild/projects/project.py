@@ -36,6 +36,7 @@ class Dependency(NamedTuple):
     from_conda: bool = False
     hashes: tuple[str, ...] = ()  # of the files that the project accepts, as in sha256:...
     source: Source = Source.PROJECT
+    on_conda_forge: str = ""  # the line as conda reads it, if the project takes it from that channel
 
     @property
     def name(self) -> str:
@@ -128,6 +129,7 @@ class Reading:
     extras: tuple[str, ...]
     groups: tuple[str, ...]
     takes_overrides: bool
+    is_forgiving: bool = False  # envbuild found the files itself, so one bad line does not stop it
     overrides: list[Dependency] = field(default_factory=list)
     locked: list[Dependency] = field(default_factory=list)
     locked_links: dict[str, Dependency] = field(default_factory=dict)

@@ -22,6 +22,8 @@ from envbuild.projects.project import Reading, beside, requirement
 from envbuild.projects.requirements_txt import add_local, read_line, read_local, read_requirements
 from envbuild.projects.sources import as_line, by_name, links_of
 
+_MAX_MEMBER_DEPTH = 3
+
 
 def read_pyproject(reading: Reading, path: str) -> None:
     try:
@@ -53,15 +55,17 @@ class _File:
             self.other_groups["dev"] = [*self.other_groups.get("dev", []), *older]
         self.sources = by_name(self.uv.get("sources", {}))
         self.workspace = workspace
+        self._root: _File | None = None  # of the workspace, if this is a member that was given by itself
         self._seen: set[str] = set()  # the extras that have been read; the empty name is the main list
 
     def read(self, extras: tuple[str, ...], groups: tuple[str, ...]) -> None:
         self._settings()
         self._members()
+        self._siblings()
         self._extra("")
         for name in extras:
             self._extra(name)
-        for name in map(canonicalize_name, groups):
+        for name in dict.fromkeys(map(canonicalize_name, (*groups, *self._default_groups()))):
             standard = resolve_dependency_groups(self.groups, name) if name in self.groups else ()
             self._add([*standard, *self.other_groups.get(name, [])])
         self._indexes()
@@ -69,18 +73,44 @@ class _File:
         self.reading.offered_extras.update(self.extras, filter(None, self._listing_files()))
         self.reading.offered_groups.update(self.groups, self.other_groups)
 
+    def _default_groups(self) -> list[str]:
+        """Those that `uv sync` installs, but for the tools of development."""
+        listed = self.uv.get("default-groups", [])
+        return [name for name in (self.groups if listed == "all" else listed) if canonicalize_name(name) != "dev"]
+
+    def _siblings(self) -> None:
+        """A member of a workspace has the members, sources, indexes and settings of a root in a folder above."""
+        if "workspace" in self.uv or not self.table:
+            return
+        for above in range(1, _MAX_MEMBER_DEPTH + 1):
+            path = beside(self.path, "../" * above + "pyproject.toml")
+            if "tool.uv.workspace" not in (self.reading.read(path) or ""):
+                continue
+            root = _File(self.reading, path, {})
+            root._members()
+            if self.name in root.workspace:
+                root._settings()
+                self._root = root
+                self.sources = root.workspace[self.name].sources
+                for member in root.workspace.values():
+                    member.workspace = self.workspace
+                    self.workspace.setdefault(member.name, member)
+            return
+
     def _settings(self) -> None:
         reading = self.reading
         for line in self.uv.get("constraint-dependencies", []):
             reading.require(line, self.origin, constraint=True)
         for line in self.uv.get("override-dependencies", []):
             reading.override(line, self.origin)
+        names = self.uv.get("exclude-dependencies", [])
+        reading.private += [canonicalize_name(name) for name in names if isinstance(name, str)]
 
     def _indexes(self) -> None:
         """A source can hold for only one extra or group, so this comes when those are known."""
         indexes = NamedIndexes(self.reading, self.path)
         files = [self, *(member for member in self.workspace.values() if member is not self and member._seen)]
-        for file in files:
+        for file in filter(None, (*files, self._root)):
             indexes.read_uv(file.uv)
         indexes.read_poetry(self.poetry.get("source", []))
         indexes.read_pdm(self.tool.get("pdm", {}).get("source", []))

@@ -18,6 +18,8 @@ from envbuild.projects import locks
 from envbuild.projects.conda_yml import read_conda
 from envbuild.projects.dockerfile import read_dockerfile
 from envbuild.projects.indexes import read_uv_toml
+from envbuild.projects.instructions import read_instructions
+from envbuild.projects.pixi import read_pixi, read_pixi_lock
 from envbuild.projects.project import MAX_FILE_BYTES, Backend, Project, Reading
 from envbuild.projects.pyproject import read_pyproject, read_setup
 from envbuild.projects.requirements_txt import add_local, read_line, read_requirements
@@ -34,10 +36,14 @@ READERS: dict[str, Callable[[Reading, str], None]] = {
     "pylock*.toml": locks.read_pylock,
     "pipfile.lock": locks.read_pipfile_lock,
     "pipfile": locks.read_pipfile,
+    "pixi.toml": read_pixi,
+    "pixi.lock": read_pixi_lock,
+    **dict.fromkeys(("readme", "*.md", "*.rst", "*.sh", "*.ipynb"), read_instructions),
     "*.toml": read_pyproject,
     "*.y*ml": read_conda,
     "setup.py": read_setup,
     "setup.cfg": read_setup,
+    "*.py": read_instructions,
     "*.txt": read_requirements,
     "*dockerfile*": read_dockerfile,
     "containerfile*": read_dockerfile,
@@ -115,6 +121,7 @@ def _start(request: Request, folder: Path, matrix: Matrix, backend: Backend | No
         extras=request.extra,
         groups=request.group,
         takes_overrides=bool(request.project),
+        is_forgiving=bool(request.decided("requirements")),
     )
 
 

@@ -12,6 +12,7 @@ from envbuild.projects.buildfiles import SOURCE_FILES, Declared, declared, parse
 from envbuild.projects.project import MAX_INCLUDE_DEPTH, MAX_LINE, Dependency, Local, Reading, beside, requirement
 from envbuild.projects.sources import as_line, links_of
 from envbuild.projects.variables import expand
+from envbuild.stack.request import CONFIG
 from envbuild.world.settings import local_path
 from envbuild.world.wheel_names import Link
 
@@ -118,8 +119,24 @@ def _requirement(
     elif editable or re.match(r"\.|/|file:|[\w-]+/|[\w.+-]+\.whl$", text):
         where, _, extras = re.sub(r"^file:(//)?", "", text).partition("[")
         read_local(reading, beside(path, where.strip()), origin, editable, re.findall(r"[\w.-]+", extras))
-    else:
-        reading.require(text, origin, constraint, hashes=hashes)
+    elif usable := _usable(reading, text, origin):
+        reading.require(usable, origin, constraint, hashes=hashes)
+
+
+def _usable(reading: Reading, text: str, origin: str) -> str:
+    """A line whose version cannot be read keeps its name. One that is prose is left out."""
+    try:
+        requirement(text, origin)
+    except BadInput:
+        if not reading.is_forgiving or origin.startswith(CONFIG):
+            raise
+        named = re.match(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?(\[[\w, .-]+\])?(?=\s*[=<>~!])", text, re.ASCII)
+        if not named:
+            reading.leave_out("the line", origin, "it is not a requirement")
+            return ""
+        reading.notes.append(f"{origin}: the version of {named[0]} cannot be read, so any release is taken.")
+        return named[0]
+    return text
 
 
 def _installed_from_a_file(
@@ -128,7 +145,7 @@ def _installed_from_a_file(
     """`pip freeze` writes such a line for the person's own package, and for each one that conda installed."""
     where = beside(path, local_path(url))
     wheel = Link(posixpath.basename(where), url)
-    is_public = any(row.distribution == canonicalize_name(name) for row in reading.matrix.imports.rows)
+    is_public = reading.matrix.imports.is_well_known(canonicalize_name(name))
     if re.search(_BUILT_FOR_AN_INDEX, url) or (is_public and wheel.release and not reading.on_disk(where).exists()):
         reading.notes.append(f"{origin}: {name} is taken from the index: its file was on another machine.")
         reading.require(name + extras + (wheel.release and f"=={wheel.release}"), origin, constraint)

@@ -3,9 +3,11 @@
 import ast
 import enum
 import re
-import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
+
+from envbuild.projects.syntax import parse, parse_leniently
+from envbuild.suite.notebook import without_shell_lines
 
 
 class Need(enum.IntEnum):
@@ -26,7 +28,8 @@ class Import(NamedTuple):
 class SourceFile(NamedTuple):
     imports: tuple[Import, ...] = ()
     uses: frozenset[str] = frozenset()  # dotted names, as in `tensorflow.contrib.slim`, with aliases undone
-    module: ast.Module | None = None  # None if this Python cannot parse it
+    module: ast.Module | None = None  # None if it cannot be parsed
+    text: bytes = b""
 
 
 _CATCHES_A_FAILED_IMPORT = re.compile(r"\b(ImportError|ModuleNotFoundError|Exception|BaseException)\b")
@@ -36,9 +39,12 @@ _IMPORT_LINE = re.compile(r"^(?:from[ \t]+[\w.]+[ \t]+import[ \t]+(?:\([^)]*\)|.
 def read_source(data: bytes) -> SourceFile:
     module = _parse(data)
     if module is None:
-        return SourceFile(tuple(_from_lines(data.decode(errors="replace"))))
+        data = without_shell_lines(data.decode(errors="replace").removeprefix("\ufeff")).encode()
+        module = _parse(data) or parse_leniently(data)
+    if module is None:
+        return SourceFile(tuple(_from_lines(data.decode(errors="replace"))), text=data)
     imports = tuple(_imports(module.body, Need.AT_START))
-    return SourceFile(imports, _uses(module, imports), module)
+    return SourceFile(imports, _uses(module, imports), module, data)
 
 
 def imports_among(statements: list[ast.stmt]) -> list[Import]:
@@ -47,16 +53,12 @@ def imports_among(statements: list[ast.stmt]) -> list[Import]:
 
 
 def _parse(source: bytes | str) -> ast.Module | None:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
+    parsed = parse(source)
+    return parsed if isinstance(parsed, ast.Module) else None
 
 
 def _from_lines(text: str) -> Iterator[Import]:
-    """For a file in an older or a newer Python than this one: the imports that start a line."""
+    """For a file that cannot be parsed: the imports that start a line."""
     for match in _IMPORT_LINE.finditer(text):
         if statement := _parse(match[0].strip()):
             line = text.count("\n", 0, match.start()) + 1

@@ -1,6 +1,7 @@
 """The files of a project, found without walking its data."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,7 @@ from envbuild.projects.source_files import HEAVY, MARKS_ANOTHER_THING, MAX_DEPTH
 
 MAX_ENTRIES = 300_000
 _NOT_SOURCE = ("__pycache__", "node_modules", "site-packages")
+_SIZES_OF_A_POINTER = range(126, 140)
 
 
 class _Size(NamedTuple):
@@ -26,6 +28,11 @@ class Tree:
     files: list[str] = field(default_factory=list)
     heavy: list[str] = field(default_factory=list)  # data, checkpoints and environments, which no build needs
     notes: list[str] = field(default_factory=list)
+    pointers: list[str] = field(default_factory=list)  # of Git LFS, in place of the files
+
+    @property
+    def notebooks(self) -> list[str]:
+        return [path for path in self.files if path.lower().endswith(".ipynb")]
 
     @property
     def code(self) -> list[str]:
@@ -48,6 +55,7 @@ def read_tree(root: Path, without: Path) -> Tree:
         walk.tree.notes.append(f"The project has more than {MAX_ENTRIES} files, and the rest were not looked at.")
     walk.tree.files.sort()
     walk.tree.heavy.sort()
+    walk.tree.pointers.sort()
     return walk.tree
 
 
@@ -88,7 +96,7 @@ class _Walk:
     def _listing(self, path: Path, prefix: str) -> tuple[list[os.DirEntry[str]], list[os.DirEntry[str]]]:
         files: list[os.DirEntry[str]] = []
         folders: list[os.DirEntry[str]] = []
-        has_code = not prefix
+        has_code = not prefix or os.path.lexists(path / "__init__.py")
         try:
             with os.scandir(path) as listing:
                 for entry in listing:
@@ -112,5 +120,13 @@ class _Walk:
                 self.tree.heavy.append(prefix + file.name)
             elif not prefix.startswith(".") and "/." not in prefix:
                 self.tree.files.append(prefix + file.name)
+                if size in _SIZES_OF_A_POINTER and _is_pointer(file.path):
+                    self.tree.pointers.append(prefix + file.name)
             total += size if size <= HEAVY else 0
         return total
+
+
+def _is_pointer(path: str) -> bool:
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read(40).startswith(b"version https://git-lfs")
+    return False

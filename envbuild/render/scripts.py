@@ -25,6 +25,8 @@ def scripts(environment: Environment, copied: Mapping[str, str]) -> dict[str, st
         del files["image/driver_stub.py"]
     if not environment.conda:
         del files["image/conda.py"]
+    if "packages" not in environment.conda:
+        del files["image/conda_prefix.py"]
     sources = environment.sources
     if not sources.fetches_nvcc:
         del files["image/nvcc.py"], files["image/arch.py"]

@@ -64,6 +64,8 @@ def batch_script(job: Job, location: Location, options: list[str], image: str) -
     srun += [option for option in options if option.startswith("--cpus-per-task=")]  # some releases do not inherit it
     # The job's values are for inside the container. On the node they could mislead srun, or the pull of the image.
     inside = dict(job.settings.variables)
+    if job.training:  # under any other name, Lightning counts on srun to have started a task for each GPU
+        inside.setdefault("SLURM_JOB_NAME", "interactive")
     exported = {}
     forwarded = [*_FROM_SLURM, *_FROM_SCRIPT, *job.settings.passed]
     if job.bare:

@@ -30,6 +30,13 @@ class Extras:
             ]
         return added
 
+    def listed_in(self, files: list[str]) -> list[Dependency]:
+        """What these files alone require."""
+        try:
+            return list(self._read(Request(requirements=tuple(files), project=self._request.project)).requirements)
+        except BadInput:
+            return []
+
     def holding_a_framework(self, matrix: Matrix) -> str:
         names = [text for text in self._request.framework if text in matrix.framework_names] or matrix.framework_names
         ranks = {}

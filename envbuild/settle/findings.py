@@ -7,8 +7,8 @@ import re
 from pathlib import Path
 
 from envbuild.core.decisions import Source
-from envbuild.core.findings import WARN, Finding
-from envbuild.core.versions import version, within
+from envbuild.core.findings import FAIL, WARN, Finding
+from envbuild.core.versions import admits_python, version, within
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.code import Outside
 from envbuild.projects.discover import LOCKS, find_files
@@ -16,6 +16,7 @@ from envbuild.projects.history import last_commit
 from envbuild.projects.normalise import still_locked
 from envbuild.projects.overview import Overview
 from envbuild.settle.imports import Imports
+from envbuild.settle.needs import CodeNeeds
 from envbuild.settle.solving import Solved, Solving
 from envbuild.stack.request import CONFIG, DEFAULT_FOLDER, Request
 from envbuild.world.files import from_folder
@@ -29,7 +30,7 @@ def about_the_files(solved: Solved, folder: Path, matrix: Matrix) -> list[Findin
     findings = []
     if tools := solved.resolution.missing_tools:
         message = f"The image will lack {_listed(tools)}: no index or known Debian package has it."
-        fix = f"If the project needs one, name its Debian package under `system` in {CONFIG}. `without` silences this."
+        fix = f"If it is needed, name it under `system` (Debian) or `conda` in {CONFIG}. `without` silences this."
         findings.append(Finding("missing-tool", WARN, message, fix))
     if moved := _moved_pins(solved, matrix):
         fix = f"The plan gives the reasons. To accept one, add it to `overrides` or `without` in {folder / CONFIG}."
@@ -83,6 +84,23 @@ def about_the_imports(imports: Imports, solved: Solved, better: str = "") -> lis
     return findings
 
 
+def about_the_syntax(needs: CodeNeeds, solved: Solved, matrix: Matrix) -> list[Finding]:
+    findings = []
+    for where, syntax in needs.syntax:
+        if admits_python(syntax.pythons, solved.python):
+            continue
+        if any(admits_python(syntax.pythons, python) for python in matrix.pythons):
+            message = (
+                f"{where} uses {syntax.what}, which needs Python {syntax.pythons}, and the lock is for {solved.python}."
+            )
+            fix = "Give another --python, or a framework release that has wheels for one."
+        else:
+            message = f"{where} uses {syntax.what}: this is Python 2 code, and the lock is for Python {solved.python}."
+            fix = "No environment is made for Python 2. Convert the code, as `2to3 -w .` does up to Python 3.12."
+        findings.append(Finding("python-mismatch", FAIL, message, fix))
+    return findings
+
+
 def notes_on_files(overview: Overview, solved: Solved, folder: Path, matrix: Matrix) -> list[str]:
     """Notes for the plan of a project read whole."""
     read = {from_folder(folder, path) for path in solved.project.texts}
@@ -91,6 +109,11 @@ def notes_on_files(overview: Overview, solved: Solved, folder: Path, matrix: Mat
     notes = [*overview.tree.notes, *overview.reached.notes]
     if unread:
         notes.append(f"Passed over: {_listed(unread)}. To read one, add it to `requirements`.")
+    if overview.tree.pointers:
+        notes.append(f"Only Git LFS pointers, until `git lfs pull`: {_listed(overview.tree.pointers)}.")
+    if overview.code.empty_submodules:
+        empty = _listed(list(overview.code.empty_submodules.values()))
+        notes.append(f"Submodules that are empty, until `git submodule update --init`: {empty}.")
     if overview.tree.heavy:
         notes.append(f"Taken for data, and not read: {_listed(overview.tree.heavy)}.")
     return notes

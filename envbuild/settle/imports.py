@@ -4,12 +4,17 @@ from collections.abc import Iterator
 
 from packaging.utils import canonicalize_name
 
+from envbuild.core.decisions import Decision, Source, package_of
+from envbuild.core.errors import Failed
 from envbuild.core.versions import admits_python
 from envbuild.projects.code import Outside
+from envbuild.resolve.conda_packages import lock_packages
 from envbuild.resolve.provided import Provided
 from envbuild.settle.loop import Adviser, Change
 from envbuild.settle.needs import CodeNeeds
 from envbuild.settle.solving import Solved, Solving
+
+MAX_SUGGESTED = 10  # each costs a resolution
 
 
 class Imports(Adviser):
@@ -25,6 +30,38 @@ class Imports(Adviser):
         yield Change(tuple(decisions))
         for decision in decisions:  # one of them cannot be had, which must not cost the others
             yield Change((decision,))
+        yield from self._from_conda_forge(solved)
+        yield from self._by_another_name(solved)
+
+    def _from_conda_forge(self, solved: Solved) -> Iterator[Change]:
+        """For a module that the index has no package of, where the project takes one of its name from there."""
+        lines = [line for line in (*solved.project.requirements, *self.needs.suggested) if line.on_conda_forge]
+        for outside in self.lacking(self.needs.at_start, solved) if lines else ():
+            for line in lines:
+                if _is_named_after(line.name, outside) and line.name not in solved.pins:
+                    reason = f"{outside.where} imports {outside.module}, and {line.origin} takes it from conda-forge"
+                    for spec in (line.on_conda_forge, line.name):
+                        yield Change((Decision("conda", spec, reason, Source.CODE),), accepts=self._conda_solves)
+
+    def _conda_solves(self, solved: Solved) -> bool:
+        try:
+            return bool(lock_packages(solved.request.conda, solved.resolution, solved.kept.conda, self.matrix))
+        except Failed:
+            return False
+
+    def _by_another_name(self, solved: Solved) -> Iterator[Change]:
+        """A package that the project's instructions install is no guess if its wheel holds a missing module."""
+        lacking = [outside for outside in self.lacking(self.needs.at_start, solved) if not outside.absent]
+        if not lacking:
+            return
+
+        def serves_one(candidate: Solved) -> bool:
+            return len(self.lacking(lacking, candidate)) < len(lacking)
+
+        unknown = [line for line in self.needs.suggested if not self.matrix.imports.is_well_known(line.name)]
+        for line in [line for line in unknown if line.name not in solved.pins][:MAX_SUGGESTED]:
+            reason = f"it holds a module that the code imports, and {line.origin} installs it"
+            yield Change((Decision("packages", line.name, reason, Source.CODE),), accepts=serves_one)
 
     def lacking(self, imports: list[Outside], solved: Solved) -> list[Outside]:
         """Those that the lock does not serve, and that the request has not waved through."""
@@ -34,6 +71,17 @@ class Imports(Adviser):
         left = []
         for outside in self._provided.lacking(imports, solved.pins, direct):
             top = canonicalize_name(outside.module.partition(".")[0])
-            if top not in own and not waved.intersection([top, *self._provided.well_known(outside)]):
+            is_from_conda = any(_is_named_after(package_of(spec), outside) for spec in solved.request.conda)
+            if (
+                top not in own
+                and not is_from_conda
+                and not waved.intersection([top, *self._provided.well_known(outside)])
+            ):
                 left.append(outside)
         return left
+
+
+def _is_named_after(package: str, outside: Outside) -> bool:
+    """As faiss-gpu and python-igraph are."""
+    top = canonicalize_name(outside.module.partition(".")[0])
+    return f"-{top}-" in f"-{package}-"

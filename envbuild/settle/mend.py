@@ -9,7 +9,6 @@ from packaging.utils import canonicalize_name
 from envbuild.core.decisions import Decision, Source
 from envbuild.core.findings import FAIL, UNKNOWN, WARN, Finding
 from envbuild.folder.environment import Environment
-from envbuild.render.lockfiles import lock_files
 from envbuild.settle.loop import Adviser, Change
 from envbuild.settle.needs import CodeNeeds
 from envbuild.settle.remedies import Remedies, Remedy
@@ -118,7 +117,7 @@ class Mend(Adviser):
     def _rehearse(self, solved: Solved) -> Round:
         self._rounds += 1
         environment = self._assemble(solved)
-        return Round(solved, environment, self._rehearsal.run(environment, lock_files(environment, self.matrix).files))
+        return Round(solved, environment, self._rehearsal.run(environment))
 
     def _gets_further(self, candidate: Solved) -> bool:
         assert self._best

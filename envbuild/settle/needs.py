@@ -6,11 +6,16 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from envbuild.core.decisions import Decision, Source
+from envbuild.core.versions import admits_python
 from envbuild.matrix.catalogue import Matrix
+from envbuild.matrix.records.projects import Syntax
 from envbuild.projects.code import Outside
+from envbuild.projects.discover import instruction_files
 from envbuild.projects.entries import scripts_in
-from envbuild.projects.overview import Overview
+from envbuild.projects.overview import Overview, from_root
+from envbuild.projects.project import Dependency
 from envbuild.projects.source_file import Need
+from envbuild.projects.syntax import syntax_in
 from envbuild.settle.extras import Extras
 from envbuild.stack.request import Request
 
@@ -49,13 +54,33 @@ class CodeNeeds:
 
     @cached_property
     def pythons(self) -> list[Decision]:
-        """On Python, for the modules that only some of its releases have."""
+        """On Python, for the modules and the syntax that only some of its releases have."""
         ranges = []
         for outside in self.at_start:
             if pythons := self._matrix.imports.pythons_with(outside.module):
                 reason = f"{outside.where} imports {outside.module}"
                 ranges.append(Decision("constraints", f"python{pythons}", reason, Source.CODE))
+        for where, syntax in self.syntax:
+            if any(admits_python(syntax.pythons, python) for python in self._matrix.pythons):
+                reason = f"{where} uses {syntax.what}"
+                ranges.append(Decision("constraints", f"python{syntax.pythons}", reason, Source.CODE))
         return ranges
+
+    @cached_property
+    def syntax(self) -> list[tuple[str, Syntax]]:
+        """What only some Pythons can parse in the files that every start runs, each with its first place."""
+        found: dict[Syntax, str] = {}
+        for file in self.overview.reached.files:
+            unseen = [row for row in self._matrix.imports.syntax if row not in found]
+            for used in syntax_in(self.overview.code.source(file).text, unseen):
+                found[used.syntax] = f"{file}:{used.line}"
+        return [(where, syntax) for syntax, where in found.items()]
+
+    @cached_property
+    def suggested(self) -> list[Dependency]:
+        """The packages that the project's README, install script or notebooks install."""
+        files = instruction_files(self.overview.tree, self.overview.entries)
+        return self.extras.listed_in([from_root(self._request, file) for file in files])
 
     def _package_for(self, outside: Outside) -> Decision | None:
         if outside.absent:
@@ -67,7 +92,15 @@ class CodeNeeds:
                 if line.name in spelled and not line.requirement.url:
                     reason += f", and the extra `{extra}` declares it"
                     return Decision("packages", str(line.requirement), reason, Source.CODE)
+        for line in self.suggested:
+            if line.name in spelled:
+                return self.taking(line, outside)
         return Decision("packages", names[0], reason, Source.CODE) if names else None
+
+    def taking(self, suggested: Dependency, outside: Outside) -> Decision:
+        """Without its version, which the project's date chooses better than a README that was left behind."""
+        reason = f"{outside.where} imports {outside.module}, and {suggested.origin} installs it"
+        return Decision("packages", suggested.name, reason, Source.CODE)
 
     def _is_light(self, outside: Outside) -> bool:
         matrix = self._matrix

@@ -25,6 +25,7 @@ from envbuild.settle.imports import Imports
 from envbuild.settle.loop import Adviser, Loop
 from envbuild.settle.names import Names
 from envbuild.settle.needs import CodeNeeds
+from envbuild.settle.pages import Pages
 from envbuild.settle.relax import Relax
 from envbuild.settle.rules import Rules
 from envbuild.settle.solving import Solved, Solving
@@ -113,6 +114,8 @@ class OpenProject:
             found += findings.about_plain_files(self._imports, solved, folder)
         elif self._imports and (rehearsed is None or (rehearsed and verdict(rehearsed) != FAIL)):
             found += findings.about_the_imports(self._imports, solved)
+        if self._imports and self.overview:
+            found = [*findings.about_the_syntax(self._imports.needs, solved, self.solving.matrix), *found]
         return [*found, *solved.resolution.findings, *solved.findings]
 
     def notes_on_files(self, solved: Solved) -> list[str]:
@@ -128,7 +131,7 @@ class OpenProject:
         advisers += [Rules(solving), GpuPackages(solving)]
         if self._imports and self.overview:
             advisers += [Relax(solving, request), Dependents(solving), self._imports]
-        advisers += [Names(solving, self._survey.names), Toolchain(solving)]
+        advisers += [Pages(solving), Names(solving, self._survey.names), Toolchain(solving)]
         if request.prebuilt:
             advisers.append(Prebuilt(solving))
         try:

@@ -46,6 +46,8 @@ class Remedies:
         if failure.provider and not failure.importer:
             yield from self._earlier(failure.provider, why, ())
             yield from self._ahead(failure.provider, why)
+        if self._is_optional(failure.importer):
+            yield [_learned("without", failure.importer, f"the code does not import it, and {why}")]
         if suspect := failure.provider or failure.importer:
             yield from self._earlier(suspect, why, STEPS_BACK if failure.provider else STEPS_BACK[:1])
         if suspect or not failure.error.startswith(("SyntaxError", "NameError", "ModuleNotFoundError")):
@@ -152,6 +154,20 @@ class Remedies:
         release = self.solving.offers(shifted(day, STEP_AHEAD)).newest(name, "", self.python).release
         if release and version(release) > version(self.pins[name].version):
             yield [_learned("overrides", f"{name}=={release}", f"it is newer than the project, since {why}")]
+
+    def _is_optional(self, name: str) -> bool:
+        """The project lists it and never imports it, so only a package that looks for it can have."""
+        listed = [line for line in self.solved.dependencies.packages if line.name == name]
+        if not listed or any(line.source is not Source.PROJECT for line in listed) or self.pins[name].via:
+            return False
+        for outside in self.needs.overview.reached.imports:
+            packages = [
+                canonicalize_name(outside.module.partition(".")[0]),
+                *self.matrix.imports.well_known(outside.spellings),
+            ]
+            if name in packages and outside.need > Need.OPTIONAL:
+                return False
+        return True
 
     def _is_pinned(self, name: str) -> bool:
         dependencies = self.solved.dependencies

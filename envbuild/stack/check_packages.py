@@ -1,5 +1,7 @@
 """`check --package`: a GPU package beside the framework that was judged."""
 
+import re
+
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
@@ -7,10 +9,12 @@ from envbuild.core.errors import BadInput
 from envbuild.core.findings import FAIL, UNKNOWN, Finding, ranked
 from envbuild.core.versions import within
 from envbuild.matrix.catalogue import Matrix
+from envbuild.matrix.records.packages import Compiled
+from envbuild.stack.compiled_fit import judge_compiled
 from envbuild.stack.plan import Outcome, Plan
 from envbuild.stack.sonames import wheels_brought
 from envbuild.stack.wheel_choice import Releases
-from envbuild.stack.wheel_fit import beside
+from envbuild.stack.wheel_fit import Setting, beside
 
 
 def read_package(text: str) -> tuple[str, str]:
@@ -45,6 +49,9 @@ def _judged(name: str, versions: str, plan: Plan, matrix: Matrix) -> tuple[list[
     setting = beside(plan.stack, wanted.gpus, wanted.driver, wanted.python)
     releases = Releases(name, setting._replace(installed=wheels_brought(plan.stack, matrix)), matrix)
     matching = releases.offered(versions) or [release for release in releases.rows if within(release, versions)]
+    compiled = matrix.packages.compiled(name)
+    if not matching and compiled and not matrix.extensions.predates_its_rows(name, versions):
+        return _judged_as_source(name, versions, compiled, setting, matrix)
     if not matching:
         message = f"The matrix has no {name}{versions} for {wanted.platform}, so it is unjudged."
         fix = f"If it has such a wheel, this measures it:\n  envbuild matrix refresh --package '{name}{versions}'"
@@ -58,3 +65,14 @@ def _judged(name: str, versions: str, plan: Plan, matrix: Matrix) -> tuple[list[
     if name in setting.from_own_index:
         return findings, f"{name} is taken to be {release} from the framework's own index, whose GPU code is unjudged."
     return findings, f"{name} is taken to be {release} (measured)."
+
+
+def _judged_as_source(
+    name: str, versions: str, row: Compiled, setting: Setting, matrix: Matrix
+) -> tuple[list[Finding], str]:
+    """A range stands for the newest release in it that has published wheels."""
+    exact = re.fullmatch(r"==([^*,]+)", versions)
+    known = [release for release in matrix.extensions.published_releases(name) if within(release, versions)]
+    release = exact[1] if exact else next(iter(known), "")
+    note = f"{name} is taken to be {release or 'any release'} (documented)."
+    return judge_compiled(name, release, row, setting, matrix), note

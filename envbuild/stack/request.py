@@ -52,6 +52,7 @@ class Request(NamedTuple):
     cpu: tuple[str, ...] = ()
     editable: tuple[str, ...] = ()
     system: tuple[str, ...] = ()
+    conda: tuple[str, ...] = ()
     rdma: bool = False
     nvcc: str = ""
     prebuilt_index: str = ""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from envbuild.core.arch import Support, mismatch_cause, spell_targets, support
-from envbuild.core.findings import FAIL, Finding, ranked
+from envbuild.core.findings import FAIL, WARN, Finding, ranked
 from envbuild.core.versions import at_least, major, numbers, series, within
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.records.gpus import Gpu
@@ -131,6 +131,10 @@ class _Wheel:
                 if not within(str(gpu.capability), need.gpus):
                     message = f"{self.label} needs compute capability {need.gpus}, which rules out {gpu}."
                     yield Finding("arch-too-old", FAIL, message)
+        for catch in self.matrix.gpu_wheels.catches:
+            if catch.name == self.name and within(self.release, catch.versions):
+                gpus = [gpu for gpu in self.setting.gpus if within(str(gpu.capability), catch.gpus)]
+                yield from (Finding("library-fails", WARN, f"{self.label} on {gpu}: {catch.message}") for gpu in gpus)
 
     def _emptiness(self, row: WheelBuild) -> Iterator[Finding]:
         if row.empty:

@@ -71,14 +71,24 @@ def cut_the_network() -> None:
     socket.socket.connect = local_connect  # type: ignore[assignment,method-assign]
 
 
-def run(entry: str, package: str, result: dict[str, Any]) -> None:
-    stem = os.path.basename(entry)[:-3]
+def parsed(entry: str, notebook: Any) -> ast.Module:
+    with open(entry, "rb") as file:
+        data = file.read()
+    if entry.lower().endswith(notebook.SUFFIX):
+        return ast.parse(str(notebook.as_script(data)), entry)
+    try:
+        return ast.parse(data, entry)
+    except SyntaxError:  # it may have been exported from a notebook
+        return ast.parse(str(notebook.without_shell_lines(data.decode("utf-8-sig", "replace"))), entry)
+
+
+def run(entry: str, package: str, notebook: Any, result: dict[str, Any]) -> None:
+    stem = os.path.splitext(os.path.basename(entry))[0]
     if package:
         importlib.import_module(package)
     if stem == "__init__":
         return
-    with open(entry, "rb") as file:
-        module = ast.parse(file.read(), entry)
+    module = parsed(entry, notebook)
     names = {"__name__": f"{package}.{stem}".lstrip("."), "__package__": package, "__file__": os.path.abspath(entry)}
     for node, must_work in list(steps(module.body)):
         result["line"], module.body = node.lineno, [node]
@@ -91,19 +101,18 @@ def run(entry: str, package: str, result: dict[str, Any]) -> None:
 
 def main() -> None:
     entry, package, path, *folders = sys.argv[1:]
-    from raised import describe  # type: ignore[import-not-found]  # it lies beside this script
-
-    del sys.modules["raised"]
+    notebook, raised = map(importlib.import_module, ("notebook", "raised"))  # which lie beside this script
+    del sys.modules["notebook"], sys.modules["raised"]
     sys.path[:1] = map(os.path.abspath, folders)
     sys.argv = [entry]
     cut_the_network()
     result: dict[str, Any] = {}
     with open(path, "w", encoding="utf-8") as file:
         try:
-            run(entry, package, result)
+            run(entry, package, notebook, result)
         except BaseException as error:
             traceback.print_exc()
-            result.update(describe(error))
+            result.update(raised.describe(error))
         json.dump(result, file)
     sys.stderr.flush()
     os._exit(0)  # an imported module may have left threads running

@@ -1,17 +1,20 @@
 """Giving a virtual environment the image's variables and loader path, once it is activated."""
 
 import json
+import os
 import re
+import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
 from envbuild.folder.recipe import Recipe
 from envbuild.render.templates import Templates
 from envbuild.virtualenv.install import Venv
-from envbuild.virtualenv.state import OURS
+from envbuild.virtualenv.state import OURS, launcher
 from envbuild.world.files import write_text
 
 _SEARCHED = ("PATH", "LD_LIBRARY_PATH")  # the machine's own folders stay, after ours
+_OF_THE_SHELL = ("_", "PWD", "SHLVL")
 _HOOK = "\n# Added by envbuild.\n"
 _RESTORE = "    if command -v _envbuild_restore >/dev/null 2>&1; then _envbuild_restore; fi\n"
 
@@ -35,6 +38,9 @@ def write_activation(venv: Venv, recipe: Recipe, project: Path, compat: bool, te
     given = {name: variables.pop(name, "").split(":") for name in (*_SEARCHED, "PYTHONPATH")}
     linked = venv.run_script(ours / "image/link.py", ours / "cuda")
     libraries = [*given["LD_LIBRARY_PATH"], *linked.splitlines()]
+    (venv.site / "_envbuild_conda.pth").unlink(missing_ok=True)
+    if (ours / "packages").is_dir():
+        libraries.append(venv.run_script(ours / "image/conda_prefix.py", ours / "packages").strip())
     programs = [*given["PATH"], str(venv.path / "bin")]
     if recipe.nvcc_stays and (ours / "nvcc/home").is_dir():
         variables["CUDA_HOME"] = str(ours / "nvcc/home")
@@ -58,6 +64,13 @@ def write_activation(venv: Venv, recipe: Recipe, project: Path, compat: bool, te
     roots = list(filter(None, given["PYTHONPATH"]))
     _put(venv.site / "_envbuild.pth", f"import sys; sys.path[:0] = [p for p in {roots!a} if p not in sys.path]\n")
     return libraries
+
+
+def activated_variables(venv: Venv) -> dict[str, str]:
+    """Those that activation sets or changes."""
+    listed = subprocess.check_output([launcher(venv.path), "env", "-0"])
+    pairs = [os.fsdecode(line).partition("=") for line in listed.split(b"\0") if line]
+    return {name: value for name, _, value in pairs if os.environ.get(name) != value and name not in _OF_THE_SHELL}
 
 
 def _relocated(value: str, ours: Path, project: Path) -> str:

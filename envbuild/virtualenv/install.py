@@ -59,10 +59,6 @@ class Venv:
             if not whole and canonicalize_name(folder.stem.partition("-")[0]) in names:
                 shutil.rmtree(folder)
 
-    def sync_wheels(self, lock: str) -> None:
-        """Whatever else is installed goes."""
-        self._pip(["sync", "--require-hashes", "--only-binary", ":all:", "lock.txt"], lock)
-
     def install_wheels(self, lock: str, again: Iterable[str]) -> None:
         """uv compares only versions, so the packages whose files may differ are named in `again`."""
         options = ["--no-deps", "--require-hashes", "--only-binary", ":all:"]

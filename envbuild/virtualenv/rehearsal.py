@@ -2,9 +2,7 @@
 
 import os
 import platform
-import re
 import shlex
-import shutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,14 +10,15 @@ from typing import NamedTuple
 
 from envbuild.core.errors import Unknown
 from envbuild.core.findings import Finding
+from envbuild.folder.config import Config
 from envbuild.folder.environment import Environment
 from envbuild.folder.job_variables import job_variables
-from envbuild.folder.run_settings import WORKSPACE
 from envbuild.matrix.catalogue import Matrix
-from envbuild.projects.project import Local
 from envbuild.projects.tree import Tree
-from envbuild.render.files import image_variables
+from envbuild.render.files import render
+from envbuild.render.recipe import recipe_of
 from envbuild.render.smoke_config import trial_rules
+from envbuild.render.templates import load_templates
 from envbuild.resolve.uv import NoSolution, Uv
 from envbuild.suite.confinement import WITHOUT_GPU, why_unavailable
 from envbuild.suite.entries import SECONDS, Attempt, try_entry
@@ -27,10 +26,10 @@ from envbuild.suite.trial.records import Trial
 from envbuild.suite.trial.run import Tried, run_trial
 from envbuild.suite.trial.shelter import Setting
 from envbuild.suite.trial.verdict import FAILED, complaint, judge
+from envbuild.virtualenv.activation import activated_variables, write_activation
 from envbuild.virtualenv.install import Venv
-from envbuild.virtualenv.interpreter import find_python
 from envbuild.virtualenv.locks import Locks, sort_locks
-from envbuild.virtualenv.own_packages import install_own
+from envbuild.virtualenv.steps import Installation
 from envbuild.world.processes import Show
 
 
@@ -66,87 +65,86 @@ class Training(NamedTuple):
 
 
 class Rehearsal:
+    """It takes the steps of `install`, less those that need nvcc."""
+
     def __init__(self, scratch: Path, tree: Tree, uv: Uv, matrix: Matrix, progress: Show, training: Training) -> None:
         self._uv, self._matrix, self._progress, self._training = uv, matrix, progress, training
-        self._venv, self._project, self._python = Venv(scratch / "venv", uv), tree.root, ""
+        self._venv, self._project = Venv(scratch / "venv", uv), tree.root
+        self._templates = load_templates()
 
-    def run(self, environment: Environment, files: Mapping[str, str]) -> Outcome:
+    def run(self, environment: Environment) -> Outcome:
+        files, _ = render(environment, self._templates, self._matrix, Config(environment.plan.wanted.request))
         outcome = self._install_and_import(environment, files)
         if outcome.unbuilt or outcome.failure or not environment.plan.wanted.request.command:
             return outcome
         tried = self._train(environment)
-        verdict = judge(tried, self._training.has_gpu)
-        if verdict and verdict.cause == "cpu-fallback":  # the CUDA libraries that are not wheels were left out
-            verdict = None
-        return outcome._replace(trained=tried, verdict=verdict)
+        return outcome._replace(trained=tried, verdict=judge(tried, self._training.has_gpu))
 
     def _train(self, environment: Environment) -> Tried:
         request, has_gpu = environment.plan.wanted.request, self._training.has_gpu
         self._progress(f"Trying the first steps of {shlex.join(request.command)}")
         variables = job_variables(request, environment.pins, self._matrix, str(Path.home()), has_gpu)
         variables = {name: value for name, value in variables.items() if name not in os.environ}
-        for name, value, extends in image_variables(environment):
-            value = re.sub(rf"(?<![^:]){WORKSPACE}(?![^/:])", lambda _: str(self._project), value)
-            variables[name] = f"{value}:{os.environ.get(name, '')}" if extends else value
-        variables["VIRTUAL_ENV"] = str(self._venv.path)
-        variables["PATH"] = f"{self._venv.path / 'bin'}:{variables.get('PATH', os.environ.get('PATH', ''))}"
+        variables |= activated_variables(self._venv)
         if not has_gpu:
             variables |= WITHOUT_GPU
         setting = Setting(self._project, self._venv.python, SECONDS, variables, self._training.is_trusted)
         return run_trial(Trial(request.command, str(self._project)), trial_rules(self._matrix), setting)
 
     def _install_and_import(self, environment: Environment, files: Mapping[str, str]) -> Outcome:
-        plan, workspace, locks = environment.plan, environment.workspace, sort_locks(files)
-        assert workspace
+        plan = environment.plan
         if sys.platform != "linux" or platform.machine() != plan.wanted.platform.cpu:
             message = f"The lock is for {plan.wanted.platform.oci}, and cannot be installed on this machine."
             raise Unknown(
                 "imports-unproven", message, "Mend it on such a machine. `envbuild build` also tries the imports."
             )
         self._progress(f"Installing the lock for Python {plan.python}")
-        if plan.python != self._python:
-            shutil.rmtree(self._venv.path, ignore_errors=True)
-            self._venv.create(find_python(plan.python, self._uv, self._progress))
-            self._python = plan.python
         # A package that compiles its kernels only when they are used installs at once. Any other takes nvcc and hours.
         rows = [self._matrix.packages.compiled(name) for name in environment.sources.compiled]
-        quick = all(row and row.nvcc_at_run_time for row in rows)
+        is_quick = all(row and row.nvcc_at_run_time for row in rows)
+        left_out = () if is_quick else tuple(sorted(environment.sources.compiled))
+        recipe = recipe_of(environment)
+        own = tuple(package._replace(editable=True, cuda=False) for package in recipe.packages)
+        locks = self._without_nvcc(sort_locks(files), is_quick)
+        self._venv.path.mkdir(exist_ok=True)
+        steps = Installation(
+            self._venv.path,
+            plan.summary(),
+            locks,
+            recipe._replace(packages=own, nvcc_stays=False),
+            self._uv,
+            self._progress,
+        )
         try:
-            self._venv.sync_wheels(locks.wheels)
-            self._build([*locks.plain, *(locks.compiled if quick else ())], locks)
+            steps.locked_packages(files, self._templates, jobs=1)
         except NoSolution as error:
             if not error.unbuildable and "Failed to build" not in error.explanation:  # no change of request helps
                 message = f"uv could not install the lock.\n{error.explanation}"
                 raise Unknown("build-unfinished", message, "Check the disk and the indexes, and try again.") from None
             return Outcome([], error.unbuildable[0] if error.unbuildable else "a package", error.explanation)
-        left_out = () if quick else tuple(sorted(environment.sources.compiled))
+        write_activation(self._venv, recipe, self._project, False, self._templates)
         if why_unavailable():  # no entry will run, so its packages need not be built
             return Outcome(self._try(environment), left_out=left_out)
-        packages = (*environment.sources.locals, *workspace.editable)
-        self._install([local for local in packages if not local.native], environment, locks)
+        include = plan.wanted.request.include
+        steps.own_packages([package for package in own if not package.native], self._project, include, jobs=1)
         attempts = self._try(environment)
-        native = [local for local in packages if local.native]
+        native = [package for package in own if package.native]
         if native and attempts and attempts[-1].error and not attempts[-1].importer and not attempts[-1].provider:
-            self._install(native, environment, locks)  # only now, since compiling can take long
+            steps.own_packages(native, self._project, include, jobs=1)  # only now, since compiling can take long
             attempts = self._try(environment)
-        return Outcome(attempts, left_out=(*left_out, *(local.name for local in native if local.cuda)))
-
-    def _build(self, texts: list[str], locks: Locks) -> None:
-        for text in texts:
-            with self._venv.building(locks.build_tools, f"{self._python} {locks.built_against}") as building:
-                self._venv.build_lock(text, building)
-
-    def _install(self, packages: list[Local], environment: Environment, locks: Locks) -> None:
         assert environment.workspace
-        include = environment.plan.wanted.request.include
-        variables = dict(environment.workspace.variables)
-        for local in packages:
-            self._progress(f"Installing {local.name}")
-            try:
-                with self._venv.building(locks.editable_tools or locks.build_tools, "editable", variables) as building:
-                    install_own(self._venv, self._project, local.path, True, building, include)
-            except NoSolution:  # as in the image, its code is still on the path
-                self._progress(f"{local.name} did not install")
+        packages = (*environment.sources.locals, *environment.workspace.editable)
+        with_cuda = [local.name for local in packages if local.native and local.cuda]
+        return Outcome(attempts, left_out=(*left_out, *with_cuda))
+
+    def _without_nvcc(self, locks: Locks, with_compiled: bool) -> Locks:
+        wanted = ("packages", "cuda") if self._training.has_gpu else ("packages",)
+        return locks._replace(
+            plain=(*locks.plain, *locks.compiled) if with_compiled else locks.plain,
+            compiled=(),
+            editable_tools=locks.editable_tools or locks.build_tools,
+            conda={name: links for name, links in locks.conda.items() if name in wanted},
+        )
 
     def _try(self, environment: Environment) -> list[Attempt]:
         assert environment.workspace

@@ -14,19 +14,22 @@ from envbuild.folder.lock import fingerprint
 from envbuild.folder.pins import Move, parse_pins
 from envbuild.folder.recipe import OwnPackage, Recipe
 from envbuild.projects.tree import read_tree
+from envbuild.render.templates import Templates
 from envbuild.resolve.uv import NoSolution, Uv
+from envbuild.virtualenv.activation import copy_scripts
 from envbuild.virtualenv.install import Venv
 from envbuild.virtualenv.interpreter import find_python
 from envbuild.virtualenv.locks import Locks, identity
 from envbuild.virtualenv.own_packages import install_own
 from envbuild.virtualenv.relocation import relocate_scripts
 from envbuild.virtualenv.state import OURS, State, read_state, write_state
+from envbuild.world.downloads import Downloads
 from envbuild.world.processes import Show, quietly
 
 # What an editable package's build reads. Its Python code is live, and needs no build.
 _BUILT_FROM = re.compile(r"(^|/)(setup\.(py|cfg)|pyproject\.toml|CMakeLists\.txt)$|\.(c|cc|cpp|cuh?|h|hpp|pyx|pxd|rs)$")
 _BUILD_OUTPUT = re.compile(r"(^|/)(build|[^/]+\.egg-info)/")
-_TOOLKITS = ("cuda", "compat", "nvcc")
+_TOOLKITS = ("cuda", "compat", "nvcc", "packages")
 
 
 class Installation:
@@ -40,7 +43,15 @@ class Installation:
         self._before: dict[str, str] = {}
         self._against = f"{plan.python} {locks.built_against}"
 
-    def begin(self) -> None:
+    def locked_packages(self, files: Mapping[str, str], templates: Templates, jobs: int) -> None:
+        """All but the project's own."""
+        self._begin()
+        copy_scripts(self.venv, files, templates)
+        self._wheels()
+        self._toolkits()
+        self._sources(jobs)
+
+    def _begin(self) -> None:
         """Make the virtual environment, or mend one that was moved or has lost its Python. Its packages stay."""
         state, path = self._state, str(self.venv.path)
         self._save(finished=False)
@@ -70,9 +81,7 @@ class Installation:
                 f"Python is now {self._plan.python}, so install {', '.join(added)} again. Their files stay in {site}."
             )
 
-    def toolkits(self) -> None:
-        for leftover in self._ours.glob("fetching-*"):
-            shutil.rmtree(leftover)
+    def _toolkits(self) -> None:
         for name in _TOOLKITS:
             links = self._locks.conda.get(name, [])
             if self._state.done.get(name) == fingerprint(repr(links)):
@@ -82,10 +91,10 @@ class Installation:
             if links:
                 from envbuild.virtualenv.toolkits import unpack_toolkit  # rattler is slow to import
 
-                unpack_toolkit(links, self._ours / name, self._uv.settings, self._progress)
+                unpack_toolkit(links, self._ours / name, Downloads(self._uv.settings, self._progress))
             self._mark(name, links)
 
-    def wheels(self) -> None:
+    def _wheels(self) -> None:
         """Packages that the lock has dropped go. Those that the person added stay."""
         wanted = self._locks.names | {package.name for package in self._recipe.packages}
         self.venv.forget_half_installed(wanted.union(self._state.packages))
@@ -108,7 +117,7 @@ class Installation:
         self.venv.install_wheels(self._locks.wheels, again=[name for name in changed if name in installed])
         self._save(done=others | {f"wheel {name}": fingerprint(repr(identity(pin))) for name, pin in pins.items()})
 
-    def sources(self, jobs: int) -> None:
+    def _sources(self, jobs: int) -> None:
         if "nvcc" in self._locks.conda:
             self._prepare_nvcc()
         elif self._recipe.nvcc_stays and not self._has_own_nvcc():
@@ -117,8 +126,8 @@ class Installation:
             for number, text in enumerate(texts):
                 self._build_lock(f"{'compiled' if cuda else 'source'}-{number}", text, cuda, jobs)
 
-    def own_packages(self, project: Path, include: Sequence[str], jobs: int) -> None:
-        for package in self._recipe.packages:
+    def own_packages(self, packages: Sequence[OwnPackage], project: Path, include: Sequence[str], jobs: int) -> None:
+        for package in packages:
             folder = project / package.path
             step = f"package {package.name}"
             if package.name in self.venv.installed() and self._is_done(step, self._stamp(package, folder)):

@@ -1,55 +1,60 @@
-"""CUDA, cuDNN and nvcc from a conda lock. rattler unpacks them, since a machine with no root may lack zstd."""
+"""The packages of a conda lock, unpacked into a folder. Each is fetched once, into a cache from which it is linked."""
 
-import hashlib
+import os
 import shutil
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
-import requests
+from platformdirs.unix import Unix
 from rattler.package_streaming import extract
 
-from envbuild.core.errors import Failed, Unknown
-from envbuild.core.secrets import redact
-from envbuild.world import http
-from envbuild.world.processes import Show
-from envbuild.world.settings import Settings
+from envbuild.image.scripts.conda import set_prefix
+from envbuild.world.downloads import Downloads, File
+from envbuild.world.files import writing
+
+_AT_ONCE = 4
 
 
-def unpack_toolkit(links: Sequence[str], folder: Path, settings: Settings, progress: Show) -> None:
+def file_of(link: str) -> File:
+    url, _, sha256 = link.strip().partition("#")
+    return File(url, sha256)
+
+
+def unpack_toolkit(links: Sequence[str], folder: Path, downloads: Downloads) -> None:
     shutil.rmtree(folder, ignore_errors=True)
-    session = http.session(settings)
-    for link in links:
-        url, _, sha256 = link.strip().partition("#")
-        name = url.rpartition("/")[2]
-        progress(f"Fetching {name}")
-        with tempfile.TemporaryDirectory(dir=folder.parent, prefix="fetching-") as scratch:
-            archive, unpacked = Path(scratch, name), Path(scratch, "unpacked")
-            _download(session, url, sha256, archive)
-            extract(archive, unpacked)
-            shutil.rmtree(unpacked / "info", ignore_errors=True)
-            _move_into(unpacked, folder)
+    with ThreadPoolExecutor(_AT_ONCE) as pool, writing(folder):
+        for unpacked in pool.map(lambda link: _unpacked(file_of(link), downloads), links):
+            _link_into(unpacked, folder, top=True)
+            set_prefix(unpacked / "info", folder)
 
 
-def _download(session: requests.Session, url: str, sha256: str, archive: Path) -> None:
-    digest = hashlib.sha256()
-    with archive.open("w+b") as file:
-        try:
-            http.download(session, url, file)
-        except requests.RequestException as error:
-            message = f"{redact(url)} could not be downloaded: {http.reason(error)}."
-            raise Unknown("index-unreachable", message, "Check the network and proxy, and run this again.") from None
-        while block := file.read(1 << 20):
-            digest.update(block)
-    if digest.hexdigest() != sha256:
-        message = f"{redact(url)} has the hash {digest.hexdigest()}, and the lock says {sha256}."
-        raise Failed("hash-mismatch", message, "Check the mirror or proxy that served it.")
+def _unpacked(file: File, downloads: Downloads) -> Path:
+    """rattler unpacks it, since a machine with no root may lack zstd."""
+    cache = Unix("envbuild").user_cache_path / "conda"
+    unpacked = cache / file.sha256
+    if not unpacked.is_dir():
+        cache.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=cache, prefix="fetching-") as scratch:
+            extract(downloads.get(file, Path(scratch)), Path(scratch, "unpacked"))
+            with suppress(OSError):  # another run has put it there
+                Path(scratch, "unpacked").rename(unpacked)
+    return unpacked
 
 
-def _move_into(source: Path, folder: Path) -> None:
+def _link_into(source: Path, folder: Path, top: bool = False) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for path in source.iterdir():
+        target = folder / path.name
+        if top and path.name == "info":
+            continue
         if path.is_dir() and not path.is_symlink():
-            _move_into(path, folder / path.name)
-        elif not (folder / path.name).is_dir():
-            path.replace(folder / path.name)
+            _link_into(path, target)
+        elif not target.is_dir():
+            target.unlink(missing_ok=True)
+            try:
+                os.link(path, target, follow_symlinks=False)
+            except OSError:  # the cache is on another disk
+                shutil.copy2(path, target, follow_symlinks=False)

@@ -19,7 +19,7 @@ from envbuild.matrix.catalogue import Matrix
 from envbuild.render.templates import load_templates
 from envbuild.resolve.uv import NoSolution, Uv
 from envbuild.virtualenv import host
-from envbuild.virtualenv.activation import copy_scripts, write_activation
+from envbuild.virtualenv.activation import write_activation
 from envbuild.virtualenv.locks import Locks, read_files, sort_locks
 from envbuild.virtualenv.state import own_path, require_usable
 from envbuild.virtualenv.steps import Installation
@@ -98,12 +98,8 @@ def install(folder: Path, venv: Path, matrix: Matrix, options: InstallOptions) -
     with held(venv):
         steps = Installation(venv, lock.plan, locks, recipe, uv, options.progress)
         try:
-            steps.begin()
-            copy_scripts(steps.venv, files, templates)
-            steps.wheels()
-            steps.toolkits()
-            steps.sources(jobs)
-            steps.own_packages(project, lock.request.include, jobs)
+            steps.locked_packages(files, templates, jobs)
+            steps.own_packages(recipe.packages, project, lock.request.include, jobs)
         except NoSolution as error:
             raise _explained(error, lacking) from None
         libraries = write_activation(steps.venv, recipe, project, "compat" in locks.conda, templates)

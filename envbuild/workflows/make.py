@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from packaging.utils import canonicalize_name
 
+from envbuild.core.decisions import package_of
 from envbuild.core.errors import BadInput
 from envbuild.core.findings import Finding, ranked
 from envbuild.folder.config import Config
@@ -94,7 +95,9 @@ def _make_several(config: Config, folder: Path, matrix: Matrix, options: MakeOpt
 def _require_locked(options: MakeOptions, folders: list[Path]) -> None:
     if not options.upgrade_packages:
         return
-    locked = {name for folder in folders for name in read_previous(folder, options.force).pins}
+    locked: set[str] = set()
+    for previous in (read_previous(folder, options.force) for folder in folders):
+        locked.update(previous.pins, map(package_of, previous.lock.request.conda if previous.lock else ()))
     absent = [name for name in options.upgrade_packages if canonicalize_name(name) not in locked]
     if locked and absent:
         raise BadInput(f"{', '.join(absent)} is not in the lock.", "requirements.lock lists what can be upgraded.")

@@ -115,7 +115,7 @@ def make_environment(config: Config, folder: Path, matrix: Matrix, options: Make
     held = [hold for hold in solved.held if all(hold.requirement != limit.requirement for limit in plan.limits)]
     plan = plan._replace(notes=(*plan.notes, *solved.notes, *notes), limits=(*plan.limits, *held))
     findings = [*project.findings(solved, rehearsed), *environment.sources.findings]
-    findings += [*unmeasured, *base.findings, *judge_base(base.image, plan.python)]
+    findings += [*unmeasured, *base.findings, *judge_base(base.image, plan.python, matrix)]
     contents = Contents(files, config.saving(solved.request), _lock(solved, project.basis, plan, environment, image))
     moved = _moves(previous, environment)
     notes = [*project.notes, *project.notes_on_files(solved), *environment.context.notes, *_not_moved(kept, moved)]

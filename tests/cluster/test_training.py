@@ -178,3 +178,26 @@ def test_a_trial_keeps_a_checkpoint(target, real_torch):
     smoked = json.loads(run("smoke", *options, "--", "python", "-c", script).stdout)
     assert (smoked["verdict"], smoked["training"]["steps"]) == ("warn", 3), smoked["findings"]
     assert Path("saved").read_text() == "a week's work"
+
+
+LIGHTNING = """
+import lightning, torch
+class Task(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.ones(1))
+    def training_step(self, batch):
+        return self.weight.square().sum()
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.1)
+trainer = lightning.Trainer(max_steps=2, devices=2, strategy="ddp", logger=False, enable_checkpointing=False)
+trainer.fit(Task(), torch.utils.data.DataLoader(torch.ones(8)))
+print(f"\\nrank {trainer.global_rank} of {trainer.world_size} took {trainer.global_step}\\n", end="", flush=True)
+"""
+
+
+def test_lightning_starts_two_processes_within_one_task(real_torch):
+    Path("fit.py").write_text(LIGHTNING)
+    done = run(*SLURM, "--", "python", "fit.py")
+    assert "rank 0 of 2 took 2" in done.stdout, done.stdout
+    assert "rank 1 of 2 took 2" in done.stdout

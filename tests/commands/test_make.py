@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import tomli
 
+from envbuild.image.base import judge_base
 from tests.support.index import torch_wheel, wheel
 from tests.support.making import HEADLINE, contents, make, pins
 from tests.support.running import PINNED_BASE, result, run, shell
@@ -260,3 +261,8 @@ def test_under_rootless_docker_the_makefile_runs_as_its_root(small, tmp_path):
         (tmp_path / name).chmod(0o755)
     said = shell("make", "-s", "-C", "gpu-env", "run", env={"PATH": f"{tmp_path}:{os.environ['PATH']}"})
     assert "--user 0:0" in said
+
+
+def test_a_base_whose_debian_is_archived_draws_a_warning(matrix):
+    assert [finding.cause for finding in judge_base("python:3.8-slim-buster", "3.8", matrix)] == ["system-unpinned"]
+    assert judge_base("python:3.8-slim-bookworm", "3.8", matrix) == []

@@ -103,3 +103,11 @@ def test_a_download_that_is_damaged_changes_no_request(index):
 def test_what_this_machine_cannot_show_is_never_ok(text, system, index):
     index.add("simple", module("needy", "1.0", text), on="2024-06-01")
     assert mend("import needy", "needy")["causes"] == ["imports-unproven"] and config().get("system") == system
+
+
+def test_an_optional_package_that_breaks_an_import_is_left_out(index):
+    looks = "import importlib.util\nif importlib.util.find_spec('speedup'):\n    import speedup"
+    index.add("simple", module("models", "1.0", looks), module("speedup", "1.0", "1 / 0"), on="2024-06-01")
+    made = mend("import models", "models\nspeedup==1.0")
+    assert made["causes"] == ["pin-moved"]
+    assert config()["without"] == ["speedup"]

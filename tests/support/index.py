@@ -13,6 +13,7 @@ from urllib.parse import quote, unquote
 
 from tests.support.running import FIXTURES
 
+PLACEHOLDER = "/opt/placeholder_placeholder"
 _SIGN_IN = b'<html><form action="/sso"><input type="password"></form><a href="/help">Help</a></html>'
 
 
@@ -86,6 +87,26 @@ class Index:
             listing = {"info": {"subdir": subdir}, "packages": {}, "packages.conda": rows}
             self.files[f"/{folder}/{subdir}/repodata.json"] = json.dumps(listing).encode()
 
+    def serve_conda(self, folder, *packages):
+        """A channel with real files. Each package is a name, a version, its requirements and its files."""
+        rows = {}
+        for name, number, depends, files in packages:
+            paths = [{"_path": path, "prefix_placeholder": PLACEHOLDER, "file_mode": "text"} for path in files]
+            buffer = io.BytesIO()
+            with tarfile.open(fileobj=buffer, mode="w:bz2") as archive:
+                for path, text in {**files, "info/paths.json": json.dumps({"paths": paths})}.items():
+                    member = tarfile.TarInfo(path)
+                    member.size = len(text)
+                    archive.addfile(member, io.BytesIO(text.encode()))
+            build = "0_cpython" if name == "python" else "py_0"
+            filename = f"{name}-{number}-{build}.tar.bz2"
+            self.files[f"/{folder}/noarch/{filename}"] = buffer.getvalue()
+            rows[filename] = {"name": name, "version": number, "build": build, "build_number": 0, "depends": depends}
+            rows[filename] |= {"sha256": hashlib.sha256(buffer.getvalue()).hexdigest(), "subdir": "noarch"}
+        for subdir in ("linux-64", "linux-aarch64", "noarch"):
+            listing = {"info": {"subdir": subdir}, "packages": rows if subdir == "noarch" else {}}
+            self.files[f"/{folder}/{subdir}/repodata.json"] = json.dumps(listing).encode()
+
     def page(self, path):
         names = [name for name in self.projects.get(path.rstrip("/"), ()) if name in self.files]
         links = [
@@ -123,7 +144,7 @@ class _Handler(BaseHTTPRequestHandler):
             start, end = int(wanted[1]), min(int(wanted[2] or len(body)), len(body) - 1)
             return self.answer(206, body[start : end + 1], {"Content-Range": f"bytes {start}-{end}/{len(body)}"})
         return self.answer(
-            200, body, {"Content-Type": "text/html" if path.endswith("/") else "application/octet-stream"}
+            200, body, {"Content-Type": "text/html" if path.endswith(("/", ".html")) else "application/octet-stream"}
         )
 
     do_HEAD = do_GET

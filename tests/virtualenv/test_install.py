@@ -20,6 +20,7 @@ from envbuild import api
 from envbuild.core.errors import Failed
 from envbuild.virtualenv import host
 from envbuild.virtualenv.toolkits import unpack_toolkit
+from envbuild.world.downloads import Downloads
 from envbuild.world.settings import Settings
 from tests.support.confinement import needs_confinement
 from tests.support.index import Index, sdist, torch_wheel, wheel
@@ -324,7 +325,8 @@ def test_only_the_system_packages_that_are_absent_are_named():
     assert host.lacking(["libc6", "sh", "libenvbuild-absent1=1.0"]) == ["libenvbuild-absent1"]
 
 
-def test_conda_packages_are_checked_and_unpacked_into_one_folder(index, tmp_path):
+def test_conda_packages_are_checked_and_unpacked_into_one_folder(index, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     links = []
     for name in ("libcudart.so.11", "libcudnn.so.8"):
         buffer = io.BytesIO()
@@ -334,10 +336,10 @@ def test_conda_packages_are_checked_and_unpacked_into_one_folder(index, tmp_path
         index.files[f"/conda/{name}-1-0.tar.bz2"] = buffer.getvalue()
         links.append(f"{index.url}/conda/{name}-1-0.tar.bz2#{hashlib.sha256(buffer.getvalue()).hexdigest()}")
     cuda = tmp_path / "cuda"
-    unpack_toolkit(links, cuda, Settings(), print)
+    unpack_toolkit(links, cuda, Downloads(Settings(), print))
     assert sorted(path.name for path in cuda.rglob("*")) == ["lib", "libcudart.so.11", "libcudnn.so.8"]
     with pytest.raises(Failed, match="the lock says"):
-        unpack_toolkit([links[0][:-4] + "0000"], cuda, Settings(), print)
+        unpack_toolkit([links[0][:-4] + "0000"], cuda, Downloads(Settings(), print))
 
 
 def test_with_no_nvcc_for_cuda_11_a_project_is_put_on_the_path_and_the_warning_says_so(index, matrix, tmp_path):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import hashlib
+import json
+import re
 import shutil
 import ssl
 import subprocess
@@ -39,11 +41,31 @@ def download(url: str, sha256: str, file: Path) -> None:
 
 
 def unpack(package: Path, folder: Path) -> None:
-    if package.suffix == ".conda":  # a zip file that holds the payload
+    parts = [str(package)]
+    if package.suffix == ".conda":  # a zip file that holds the payload and its description
         with zipfile.ZipFile(package) as archive:
-            payload = next(name for name in archive.namelist() if name.startswith("pkg-"))
-            package = Path(archive.extract(payload, package.parent))
-    subprocess.check_call(["tar", "--no-same-owner", "-xf", str(package), "-C", str(folder)])
+            parts = [archive.extract(name, package.parent) for name in archive.namelist() if ".tar." in name]
+    for part in parts:
+        subprocess.check_call(["tar", "--no-same-owner", "-xf", part, "-C", str(folder)])
+
+
+def set_prefix(info: Path, folder: Path) -> None:
+    """Write the folder's path where a package has a placeholder. Each file is made anew, since it may be a link."""
+    listing = info / "paths.json"
+    for entry in json.loads(listing.read_bytes())["paths"] if listing.exists() else ():
+        file = folder / entry["_path"]
+        if "prefix_placeholder" not in entry or file.is_symlink() or not file.is_file():
+            continue
+        old, new = entry["prefix_placeholder"].encode(), bytes(folder)
+        data, mode = file.read_bytes(), file.stat().st_mode
+        if entry.get("file_mode") != "binary":
+            data = data.replace(old, new)
+        elif len(new) <= len(old):
+            for text in set(re.findall(re.escape(old) + b"[^\0]*\0", data)):
+                data = data.replace(text, text.replace(old, new).ljust(len(text), b"\0"))
+        file.unlink()
+        file.write_bytes(data)
+        file.chmod(mode)
 
 
 def main(lock: Path, folder: Path) -> None:
@@ -56,7 +78,8 @@ def main(lock: Path, folder: Path) -> None:
                 package = Path(scratch, url.rpartition("/")[2])
                 download(url, sha256, package)
                 unpack(package, folder)
-    shutil.rmtree(folder / "info", ignore_errors=True)
+            set_prefix(folder / "info", folder)
+            shutil.rmtree(folder / "info", ignore_errors=True)
 
 
 if __name__ == "__main__":

@@ -21,3 +21,14 @@ class DebianNvcc(NamedTuple):
     compiler: str
     headers: tuple[str, ...]
     libraries: tuple[str, ...]
+
+
+class PublishedWheels(NamedTuple):
+    """Those that a package's own makers publish outside the index, and that its setup.py fetches."""
+
+    name: str
+    first: str  # the releases that the row is for, from this one
+    last: str  # to this one
+    torch: str
+    cuda: str
+    gpus: str

@@ -10,6 +10,12 @@ class Base(NamedTuple):
     pythons: str = ""
 
 
+class Archived(NamedTuple):
+    """A Debian release that its mirrors no longer hold."""
+
+    name: str  # a pattern, for a word of an image's tag
+
+
 class Python(NamedTuple):
     python: str
     released: str

@@ -68,3 +68,13 @@ class PythonFault(NamedTuple):
 
     pattern: str
     pythons: str  # on which it does not
+
+
+class Syntax(NamedTuple):
+    """Syntax that only some Pythons have. See matrices/imports.toml."""
+
+    what: str
+    pythons: str
+    hint: str
+    query: str
+    pattern: str = ""

@@ -42,3 +42,13 @@ class WheelRules(NamedTuple):
     gpu_names: str
     variant_suffix: str
     telling_libraries: str
+
+
+class WheelCatch(NamedTuple):
+    """A fault of some releases on some GPUs, which their binaries do not show."""
+
+    name: str
+    versions: str
+    gpus: str
+    message: str
+    source: str
