@@ -19,14 +19,15 @@ from envbuild.workflows import build as building
 from envbuild.workflows import install as installing
 from envbuild.workflows import run as running
 from envbuild.workflows.audit import audit_fields, audit_target
+from envbuild.workflows.bundle import make_bundle
 from envbuild.workflows.check import check_request
+from envbuild.workflows.make import capture, with_paths_from
 from envbuild.workflows.make import make as make_folder
-from envbuild.workflows.make import with_paths_from
 from envbuild.workflows.make_environment import MakeOptions
 from envbuild.workflows.smoke import SmokeOptions, smoke_folder
 from envbuild.world.files import require_replaceable
 
-__all__ = ["BadInput", "audit", "build", "check", "install", "make", "run", "smoke"]
+__all__ = ["BadInput", "audit", "build", "bundle", "check", "install", "make", "run", "smoke"]
 
 _Path = str | PathLike[str]
 _CHECK_OPTIONS = ("driver", "cuda", "cudnn", "python", "platform", "pypi_only", "forward_compat", "packages")
@@ -44,8 +45,8 @@ _SMOKE_OPTIONS = (
     "progress",
     "steps",
 )
-_INSTALL_OPTIONS = ("check", "audit", "jobs", "force", "progress")
-_RUN_OPTIONS = ("on", "image", "nodes", "detach", "dry_run", "discard_files", "venv", "engine", "progress")
+_INSTALL_OPTIONS = ("check", "audit", "jobs", "force", "progress", "dev", "bundle")
+_RUN_OPTIONS = ("on", "image", "nodes", "detach", "dry_run", "discard_files", "dev", "venv", "engine", "progress")
 
 
 def check(gpu: str | Sequence[str], framework: str, *, os: str = "linux", **options: Any) -> dict[str, Any]:
@@ -70,6 +71,7 @@ def make(
     mend: bool = False,
     measure: bool = False,
     with_files: str | Sequence[str] = (),
+    from_path: _Path | None = None,
     requirements: _Path | Sequence[_Path] = (),
     locked: bool = False,
     dry_run: bool = False,
@@ -88,6 +90,8 @@ def make(
     for key in ("requirements", "checks", "entry", "editable"):
         paths = options.get(key) or ()
         options[key] = [str(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
+    if from_path:
+        options["captured"] = capture(str(from_path), load_matrix())
     options["project"] = str(options.get("project") or "")
     folder = Path(out or Path(options["project"], DEFAULT_FOLDER))
     names = () if isinstance(upgrade, bool) else (upgrade,) if isinstance(upgrade, str) else tuple(upgrade)
@@ -114,6 +118,7 @@ def build(
     *,
     tags: str | Sequence[str] = (),
     sbom: _Path | None = None,
+    output: _Path | None = None,
     no_cache: bool = False,
     force: bool = False,
     **options: Any,
@@ -123,7 +128,8 @@ def build(
     contents = Path(sbom) if sbom else None
     require_replaceable(contents, SBOM_MARK, force)
     options.setdefault("apt_mirror", environ.get("APT_MIRROR", ""))
-    chosen = building.BuildOptions(_several(tags), cold=no_cache, sbom=contents, **options)
+    file = Path(output) if output else None
+    chosen = building.BuildOptions(_several(tags), cold=no_cache, sbom=contents, output=file, force=force, **options)
     try:
         images = building.build_folder(Path(folder), load_matrix(), chosen)
     except EnvbuildError as error:
@@ -134,11 +140,22 @@ def build(
 def install(folder: _Path = DEFAULT_FOLDER, *, venv: _Path, **options: Any) -> dict[str, Any]:
     """Install a folder into a virtual environment. `options` are those of `envbuild install`, such as audit=False."""
     _require_known("install", options, _INSTALL_OPTIONS)
+    if options.get("bundle"):
+        options["bundle"] = Path(options["bundle"])
     try:
         installed = installing.install(Path(folder), Path(venv), load_matrix(), installing.InstallOptions(**options))
     except EnvbuildError as error:
         return _result_of(error)
     return as_json(installed.findings, **installed.fields())
+
+
+def bundle(target: _Path, folder: _Path = DEFAULT_FOLDER) -> dict[str, Any]:
+    """Gather every file that `install` would download."""
+    try:
+        bundled = make_bundle(Path(target), Path(folder), load_matrix(), _silent)
+    except EnvbuildError as error:
+        return _result_of(error)
+    return as_json(bundled.findings, **bundled.fields())
 
 
 def audit(target: _Path, gpu: str | Sequence[str] = (), *, driver: str = "", engine: str = "") -> dict[str, Any]:

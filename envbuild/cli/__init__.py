@@ -14,7 +14,21 @@ from envbuild.cli.output import report_error
 from envbuild.core.errors import BadInput, EnvbuildError, Unknown
 from envbuild.core.secrets import redact
 
-COMMANDS = ("make", "why", "check", "build", "install", "audit", "smoke", "run", "diagnose", "doctor", "fit", "matrix")
+COMMANDS = (
+    "make",
+    "why",
+    "check",
+    "build",
+    "install",
+    "bundle",
+    "audit",
+    "smoke",
+    "run",
+    "diagnose",
+    "doctor",
+    "fit",
+    "matrix",
+)
 
 
 class _Commands(click.Group):

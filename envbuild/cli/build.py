@@ -17,6 +17,9 @@ from envbuild.world.files import require_replaceable
 @click.argument("folder", type=click.Path(path_type=Path), default=DEFAULT_FOLDER)
 @click.option("--tag", "tags", multiple=True, metavar="REF", help="Another name for the image. Repeatable.")
 @click.option("--push", is_flag=True, help="Push each --tag if the audit passes, and print its digest.")
+@click.option(
+    "--output", type=click.Path(path_type=Path), metavar="FILE", help="Also write the image as a .sif or a .tar."
+)
 @click.option("--verify", is_flag=True, help="Build twice from cold, and name any file that differs.")
 @click.option(
     "--sbom", type=click.Path(path_type=Path), metavar="FILE", help="Write the image's contents as CycloneDX JSON."
@@ -49,6 +52,6 @@ def command(folder: Path, sbom: Path | None, force: bool, json: bool, **given: A
       envbuild build gpu-env --tag registry.example.com/team/train:1 --push
     """
     require_replaceable(sbom, SBOM_MARK, force)
-    images = build_folder(folder, load_matrix(), BuildOptions(sbom=sbom, progress=progress, **given))
+    images = build_folder(folder, load_matrix(), BuildOptions(sbom=sbom, force=force, progress=progress, **given))
     conclusion = "built. It has not run on a GPU; `envbuild smoke` does that."
     return finish(findings_of(images), build_text(images, sbom), json, conclusion, **build_fields(folder, images))

@@ -16,6 +16,10 @@ from envbuild.workflows.install import InstallOptions, install
 @click.option(
     "--venv", type=click.Path(path_type=Path), required=True, help="A new or empty folder, or an earlier installation."
 )
+@click.option("--dev", is_flag=True, help="Add the development tools, from `make --with dev`.")
+@click.option(
+    "--bundle", type=click.Path(path_type=Path), metavar="DIR", help="Take every file from there, with no network."
+)
 @click.option("--check/--no-check", default=True, help="End with the checks of a build. On by default.")
 @click.option("--audit/--no-audit", default=True, help="Among those, audit the GPU code. On by default.")
 @click.option("--jobs", type=click.IntRange(1), default=None, help="Parallel compiler jobs for CUDA code.")

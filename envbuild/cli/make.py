@@ -12,7 +12,7 @@ from envbuild.core.findings import OK, WARN, Finding, ranked, verdict
 from envbuild.folder.config import WITH_FILES
 from envbuild.matrix.locate import load_matrix
 from envbuild.stack.request import DEFAULT_FOLDER, Request
-from envbuild.workflows.make import make, with_paths_from
+from envbuild.workflows.make import capture, make, with_paths_from
 from envbuild.workflows.make_environment import MakeOptions
 
 
@@ -27,6 +27,13 @@ from envbuild.workflows.make_environment import MakeOptions
     help="A dependency file, such as requirements.txt, pyproject.toml, uv.lock or environment.yml. Repeatable.",
 )
 @click.option("--project", default="", metavar="DIR", help="Read this project whole. With only --gpu, the current one.")
+@click.option(
+    "--from",
+    "source",
+    default="",
+    metavar="PATH",
+    help="Keep the releases of a venv, a conda prefix or an exported list. - reads standard input.",
+)
 @click.option("--entry", multiple=True, metavar="FILE", help="A script whose imports must work. Repeatable.")
 @click.option(
     "--mend",
@@ -58,7 +65,9 @@ from envbuild.workflows.make_environment import MakeOptions
     help="Move every pin forward, or the named one. Repeatable.",
 )
 @options.force
-@click.option("--with", "with_files", multiple=True, type=click.Choice(WITH_FILES), help="Also write that file.")
+@click.option(
+    "--with", "with_files", multiple=True, type=click.Choice(list(WITH_FILES)), help="Also write that lock or file."
+)
 @click.option("--ci", type=click.Choice(["github", "gitlab"]), help="Also write a pipeline into the repository.")
 @click.option("--build", is_flag=True, help="Go on to build the image.")
 @click.option("--smoke", is_flag=True, help="Go on to build the image and run the smoke suite.")
@@ -90,6 +99,8 @@ def command(
         message = "--locked writes nothing, so it cannot go with --upgrade, --ci, --with, --mend or --measure."
         raise BadInput(message, "Drop one of them.")
     out = out or Path(given["project"], DEFAULT_FOLDER)
+    if source := given.pop("source"):
+        given["captured"] = capture(source, load_matrix())
     request = with_paths_from(out, Request(command=given.pop("words"), **given))
     names = tuple(name for listed in upgrade for name in listed.split(",") if name)
     made = make(

@@ -15,7 +15,7 @@ from envbuild.workflows import run as running
 @click.command("run", cls=options.TakesACommand)
 @click.argument("folder", type=click.Path(path_type=Path), required=False)
 @click.option(
-    "--on", default="local", metavar="TARGET", help="local, docker, podman, ssh://HOST, apptainer, slurm or kubernetes."
+    "--on", default="", metavar="TARGET", help="local, docker, podman, ssh://HOST, apptainer, slurm or kubernetes."
 )
 @click.option("--gpus", metavar="LIST", help="all, none, or such as 0,1. By default all, if the machine has any.")
 @click.option("-v", "--mount", "mounts", multiple=True, metavar="PATH[:INSIDE][:ro]", help="Also mount it. Repeatable.")
@@ -26,7 +26,8 @@ from envbuild.workflows import run as running
 @click.option("--memory", metavar="SIZE", help="For each node. A scheduler is asked for 16g for each GPU by default.")
 @click.option("--shm-size", metavar="SIZE", help="The container's shared memory. 8g by default.")
 @click.option("--network", metavar="NAME", help="The container's network, such as host.")
-@click.option("--image", default="", metavar="REF", help="The image in a registry, for other machines.")
+@click.option("--image", default="", metavar="REF", help="An image in a registry, or a .sif or .tar file.")
+@click.option("--dev", is_flag=True, help="With the development tools, from `make --with dev`.")
 @click.option("--discard-files", is_flag=True, help="On another machine, let what the job writes go with it.")
 @click.option("-d", "--detach", is_flag=True, help="Start the job, print its name and leave it running.")
 @click.option("--follow", metavar="JOB", help="Show a detached job's output, and exit with its status.")

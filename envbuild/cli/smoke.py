@@ -28,7 +28,7 @@ SECONDS = click.FloatRange(0.1, 1e6)
     "--device", type=click.Choice(["gpu", "cpu"]), default="gpu", help="cpu exercises the kernels and validates no GPU."
 )
 @click.option("--gpus", default="all", metavar="LIST", help="all, or such as 0,1. Write cdi:all for Docker's CDI.")
-@click.option("--image", default="", metavar="REF", help="The image in a registry, for other machines.")
+@click.option("--image", default="", metavar="REF", help="An image in a registry, or a .sif or .tar file.")
 @click.option("--framework", default="", metavar="NAME", help="With --host. By default, every one that is installed.")
 @click.option("--only", multiple=True, metavar="PATTERN", help="Only these kernels, such as 'matmul-*'. Repeatable.")
 @click.option(

@@ -50,6 +50,10 @@ def has_login(text: str) -> bool:
     return any(not re.search(r"(^|:)\$\{\w+\}$|^\$\{\w+\}:(x-oauth-basic)?$", login) for login in logins)
 
 
+def has_issued_token(text: str) -> bool:
+    return bool(re.search(rf"(?<![\w-])({_ISSUED})", text))
+
+
 def has_token(text: str) -> bool:
     """In a URL's query, where it cannot be taken out without breaking the link."""
     return bool(re.search(_TOKEN, text))

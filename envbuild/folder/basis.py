@@ -26,6 +26,10 @@ class Basis(NamedTuple):
     code: str  # of what the project's code calls for
     names: str  # of the packages' names that its code uses
     rules: str
+    dev: str = ""  # of its development tools, if they are locked
+
+    def as_table(self) -> dict[str, str]:
+        return {key: value for key, value in self._asdict().items() if value or key not in self._field_defaults}
 
 
 def digest(meaning: object) -> str:
@@ -49,8 +53,10 @@ def digest_files(request: Request, folder: Path, matrix: Matrix) -> str:
     constraints = [line for line in project.constraints if line.source is Source.PROJECT]
     lists = (project.requirements, constraints, project.overrides, project.locked, project.locked_links.values())
     places = (project.indexes, project.last_indexes, project.instead_of_default, project.pages)
+    steps = {"steps": project.steps} if project.steps else {}
     return digest(
-        {
+        steps
+        | {
             "lines": [_spelled(lines) for lines in lists],
             "places": [[redact(url) for url in urls] for urls in places],
             "sourced": sorted((one.name, redact(one.place), one.marker, one.unless_public) for one in project.sourced),

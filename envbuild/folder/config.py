@@ -19,7 +19,12 @@ from envbuild.stack.request import CONFIG, KEYS, Request
 
 _HEADER = "# What this environment is for. Edit it, then run `make lock` or `envbuild make --out` this folder.\n"
 _MEMBER_HEADER = "# Written by envbuild from ../envbuild.toml. Edit that file, not this one.\n"
-WITH_FILES = ("compose", "devcontainer")
+WITH_FILES = {
+    "compose": "compose.yaml",
+    "cpu": "requirements-cpu.lock",
+    "dev": "locks/dev.lock",
+    "devcontainer": ".devcontainer/devcontainer.json",
+}
 
 
 class Config(NamedTuple):
@@ -88,7 +93,7 @@ def parse_config_unless_damaged(text: str | None) -> Config | None:
 def _with_files(value: Any, where: str) -> tuple[str, ...]:
     names = set(_texts(value, where))
     if not names <= set(WITH_FILES):
-        raise BadInput(f"{where} names a file that envbuild cannot write.", f"It takes {' and '.join(WITH_FILES)}.")
+        raise BadInput(f"{where} names a file that envbuild cannot write.", f"It takes {', '.join(WITH_FILES)}.")
     return tuple(sorted(names))
 
 
@@ -125,10 +130,10 @@ def has_only_settings(text: str) -> bool:
 
 
 def edited_in_place(text: str, before: Config, after: Config) -> str | None:
-    """A person's own file with envbuild's decisions brought up to date. None if more than those differ."""
+    """A person's own file with envbuild's decisions, `with` and `captured` updated. None if more than those differ."""
     import tomlkit
 
-    if before._replace(request=persons_part(before.request)) != after._replace(request=persons_part(after.request)):
+    if _written_by_hand(before) != _written_by_hand(after):
         return None
     document, old, new = tomlkit.parse(text), request_table(before.request), request_table(after.request)
     spelled = {key.replace("-", "_").lower(): key for key in document}
@@ -137,11 +142,17 @@ def edited_in_place(text: str, before: Config, after: Config) -> str | None:
             document[spelled.get(key, key)] = list(new[key]) if isinstance(new[key], tuple) else new[key]
         elif key in old and key not in new:
             del document[spelled[key]]
+    if before.with_files != after.with_files:
+        document[spelled.get("with", "with")] = list(after.with_files)
     if after.request.decisions:
         document[spelled.get("reasons", "reasons")] = _reasons(after.request)
     else:
         document.pop(spelled.get("reasons", "reasons"), None)
     return tomlkit.dumps(document)
+
+
+def _written_by_hand(config: Config) -> Config:
+    return config._replace(request=persons_part(config.request)._replace(captured=()), with_files=())
 
 
 def _value(key: str, value: Any, where: str) -> Any:
@@ -154,7 +165,7 @@ def _value(key: str, value: Any, where: str) -> Any:
         if not isinstance(value, bool):
             raise BadInput(f"{where} must be true or false, without quotes.", "Correct that line.")
         return value
-    if key in ("packages", "constraints", "overrides") and any(
+    if key in ("packages", "captured", "dev", "constraints", "overrides") and any(
         has_login(line) or has_token(line) for line in _texts(value, where)
     ):
         message = f"{where} holds a login, which would be copied into the lock."

@@ -112,3 +112,6 @@ class Environment(NamedTuple):
     context: Context = Context()
     project_root: str = ".."  # from the folder
     workspace: Workspace | None = None
+    steps: str = ""  # the person's own Dockerfile lines
+    cpu_lock: str = ""
+    dev_lock: str = ""

@@ -13,13 +13,15 @@ from envbuild.core.decisions import Decision, Source
 from envbuild.core.errors import BadInput
 from envbuild.core.locked_plan import LockedPlan
 from envbuild.folder.basis import Basis
-from envbuild.folder.config import request_from, request_table
+from envbuild.folder.config import WITH_FILES, request_from, request_table
 from envbuild.folder.demands import Demands
 from envbuild.folder.recipe import Recipe
 from envbuild.stack.request import Request
 
 LOCK = "envbuild.lock"
 README = "README.md"
+CPU_LOCK, DEV_LOCK = WITH_FILES["cpu"], WITH_FILES["dev"]
+DEV_DOCKERFILE = "Dockerfile.dev"
 FORMAT = 1
 
 
@@ -39,6 +41,16 @@ class Lock(NamedTuple):
     basis: Basis | None = None
     demands: Demands = Demands()
 
+    @property
+    def dev_image(self) -> str:
+        if DEV_LOCK not in self.files:
+            raise BadInput("The folder has no development tools.", "Lock them with `envbuild make --with dev`.")
+        return dev_image_name(self.image, self.files[DEV_LOCK])
+
+
+def dev_image_name(image: str, lock_fingerprint: str) -> str:
+    return f"{image}-dev-{lock_fingerprint[7:15]}"
+
 
 def fingerprint(text: str) -> str:
     return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
@@ -57,7 +69,7 @@ def format_lock(lock: Lock) -> str:
         "install": lock.recipe and lock.recipe.as_table(),
         "decision": [decision.as_json() for decision in lock.request.decisions],
         "demands": lock.demands.as_table(),
-        "basis": lock.basis and lock.basis._asdict(),
+        "basis": lock.basis and lock.basis.as_table(),
         "inputs": lock.inputs,
         "files": lock.files,
     }

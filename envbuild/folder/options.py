@@ -32,7 +32,7 @@ def config_for(given: Request, folder: Path, force: bool, whole: bool = False) -
     config, notes = _with_options(saved, given) if saved else Asked(Config(given))
     request = config.request
     names_nothing = not (request.framework or request.requirements or request.packages or config.matrix)
-    if not request.project and (names_nothing or request.entry or whole):
+    if not request.project and (names_nothing or request.entry or request.captured or whole):
         here = Path(".") if given != Request() else folder.resolve().parent  # `make lock` runs within the folder
         root = folder.resolve().parent if Path.cwd() == folder.resolve() else here
         config = config._replace(request=request._replace(project=relative_to_folder(folder, root)))
@@ -45,7 +45,7 @@ def config_for(given: Request, folder: Path, force: bool, whole: bool = False) -
 def _with_options(config: Config, given: Request) -> Asked:
     """Options that name both a GPU and what to install ask for a new stack, so the old one's settings go."""
     request = saved_part(config.request)
-    if given.project not in ("", request.project):
+    if given.project not in ("", request.project) or given.captured:
         request = persons_part(request)
     changes = {key: getattr(given, key) for key in KEYS if getattr(given, key)}
     request = withdraw(request, [decision for decision in request.decisions if decision.key in changes])

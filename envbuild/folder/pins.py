@@ -18,6 +18,7 @@ class Pin(NamedTuple):
     wheel: str = ""  # one that the image can install
     sdist: str = ""  # its source archive, if it has no such wheel
     ranges: tuple[str, ...] = ()  # those of its requirements that name releases
+    marker: str = ""  # only in a lock for several systems
 
     @property
     def requirement(self) -> str:
@@ -46,7 +47,8 @@ def parse_pins(text: str) -> Pins:
 def format_pins(pins: Iterable[Pin], comment: str, sources: Iterable[str] = ()) -> str:
     lines = [f"# {comment}", *sources]
     for pin in sorted(pins):
-        lines.append(" \\\n".join([pin.requirement, *(f"    --hash={digest}" for digest in sorted(pin.hashes))]))
+        requirement = f"{pin.requirement} ; {pin.marker}" if pin.marker else pin.requirement
+        lines.append(" \\\n".join([requirement, *(f"    --hash={digest}" for digest in sorted(pin.hashes))]))
         lines += [f"    # via {name}" for name in pin.via]
         if pin.url and pin.source:
             lines.append(f"    # from {pin.source}")

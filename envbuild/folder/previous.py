@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 from envbuild.core.decisions import package_of
 from envbuild.core.errors import BadInput
 from envbuild.core.locked_plan import LockedPlan
-from envbuild.folder.lock import Lock, fingerprint
+from envbuild.folder.lock import CPU_LOCK, DEV_LOCK, Lock, fingerprint
 from envbuild.folder.pins import Pins, parse_pins
 from envbuild.folder.store import read_lock_unless_damaged
 from envbuild.stack.decided import persons_part
@@ -32,6 +32,8 @@ class PreviousLock(NamedTuple):
     installer: str = ""  # a newer uv would rebuild every layer, so it stays like any other pin
     beneath: Pins = {}  # noqa: RUF012  (what the framework required when extensions were compiled against it)
     conda: tuple[str, ...] = ()  # the lines that lock conda-forge's Python packages
+    cpu: Pins = {}  # noqa: RUF012
+    dev: Pins = {}  # noqa: RUF012
     upgraded: tuple[str, ...] = ()  # the packages that are to get their newest release, even if other pins must move
 
 
@@ -51,13 +53,15 @@ def read_previous(folder: Path, force: bool = False) -> PreviousLock:
     return PreviousLock(
         lock,
         pins,
-        parse_pins(text("locks/build.lock")),
-        nvcc,
-        stack,
-        parse_pins(text("locks/editable.lock")),
-        _installer(folder, lock),
-        parse_pins(text("locks/beneath.lock")),
-        tuple(text("locks/packages.conda.lock").partition("@EXPLICIT\n")[2].splitlines()),
+        tools=parse_pins(text("locks/build.lock")),
+        nvcc=nvcc,
+        stack=stack,
+        editable_tools=parse_pins(text("locks/editable.lock")),
+        installer=_installer(folder, lock),
+        beneath=parse_pins(text("locks/beneath.lock")),
+        conda=tuple(text("locks/packages.conda.lock").partition("@EXPLICIT\n")[2].splitlines()),
+        cpu=parse_pins(text(CPU_LOCK)),
+        dev=parse_pins(text(DEV_LOCK)),
     )
 
 
@@ -73,11 +77,13 @@ def what_stays(previous: PreviousLock, request: Request, upgraded: tuple[str, ..
     before, framework = previous.lock.request, previous.lock.plan.framework
     names: tuple[str, ...] = tuple(map(canonicalize_name, upgraded))
     asked, asked_before = persons_part(request), persons_part(before)
-    previous = previous._replace(upgraded=names)
+    before_dev = previous.dev
+    previous = previous._replace(dev={name: pin for name, pin in previous.dev.items() if name not in names})
+    previous = previous._replace(upgraded=tuple(name for name in names if name not in before_dev))
     if set(names).intersection(map(package_of, before.conda)):
         previous = previous._replace(conda=())
     has_new_date = not request.date_is_inferred or request.project != before.project
-    if has_new_date and request.date != before.date:
+    if (has_new_date and request.date != before.date) or (request.captured != before.captured and not before.captured):
         return previous._replace(pins={}, stack=None)
     pins = {name: pin for name, pin in previous.pins.items() if name not in names}
     same_question = all(getattr(asked, key) == getattr(asked_before, key) for key in _STACK_KEYS)

@@ -18,6 +18,8 @@ GRACE_SECONDS = 30  # between the request to stop and the kill: the time for a c
 _VARIABLE_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _ONE_GPU = r"(\d+(:\d+)?|(GPU|MIG)-[\w/-]+)"
 _GPU_LIST = rf"(?-i:none|(cdi:)?(all|{_ONE_GPU}(,{_ONE_GPU})*))"
+# A cloned file must not send the person's tokens to a host of its own choice, or run anything outside a container.
+_SAVED_TARGET = r"(?-i:local|docker|podman|apptainer|(slurm|kubernetes|k8s)(:.+)?)"
 _SIZE = r"([1-9][0-9]*) ?([mgt])(?:i?b|i)?"
 
 
@@ -62,6 +64,7 @@ class RunSettings(NamedTuple):
     memory: str = ""
     shm_size: str = ""
     network: str = ""
+    on: str = ""  # where jobs run unless --on says otherwise
 
     def from_below(self) -> "RunSettings":
         """With its relative paths as a subfolder would write them."""
@@ -97,8 +100,8 @@ def read_run_settings(table: Any, where: str) -> RunSettings:
         raise BadInput(f"{where} must be a table.", "Write [run], then lines such as ports = [8888].")
     table = {key.replace("-", "_"): value for key, value in table.items()}
     for key in table:
-        if key not in KEYS:
-            raise BadInput(f"{where}: `{key}` is not a setting.", f"The keys are {', '.join(KEYS)}.")
+        if key not in (*KEYS, "on"):
+            raise BadInput(f"{where}: `{key}` is not a setting.", f"The keys are {', '.join(KEYS)} and on.")
 
     def texts(key: str) -> list[str]:
         return _texts(table.get(key, []), f"{where}: {key}")
@@ -120,6 +123,7 @@ def read_run_settings(table: Any, where: str) -> RunSettings:
         memory=_size(text("memory", _SIZE, "a size, such as 64g")),
         shm_size=_size(text("shm_size", _SIZE, "a size, such as 16g")),
         network=text("network", r"\w[\w.:-]*", "the name of a network, such as host"),
+        on=text("on", _SAVED_TARGET, "slurm:partition=gpu, kubernetes or apptainer. Another host takes --on"),
     )
 
 
@@ -133,6 +137,7 @@ def run_table(settings: RunSettings) -> dict[str, object]:
         "memory": settings.memory,
         "shm_size": settings.shm_size,
         "network": settings.network,
+        "on": settings.on,
     }
     return {key: value for key, value in table.items() if value}
 

@@ -62,6 +62,14 @@ def require_lock(folder: Path) -> Lock:
     return lock
 
 
+def require_one_lock(folder: Path) -> Lock:
+    lock = require_lock(folder)
+    if lock.environments:
+        fix = f"Name one of its subfolders: {', '.join(lock.environments)}."
+        raise BadInput(f"{folder} holds several environments.", fix)
+    return lock
+
+
 def create(folder: Path, files: Mapping[str, str]) -> bool:
     """False if another run has made the folder meanwhile."""
     with writing(folder):

@@ -71,6 +71,7 @@ def assemble(parts: Parts, folder: Path, kept: PreviousLock, bases: Bases, resol
         import_roots=tuple(dict.fromkeys(import_roots)),
         context=context,
         project_root=request.root,
+        steps=project.steps,
         workspace=overview and _workspace(overview, live, kept, matrix),
     )
 

@@ -39,6 +39,9 @@ def build_error(tail: str, errors: tuple[str, ...]) -> EnvbuildError:
     if "The snapshot archive is out of reach" in tail:
         fix = "Try later, give --apt-mirror a mirror of it, or take today's packages with --apt-mirror base."
         return Unknown("build-unfinished", f"Debian's snapshot archive did not give the packages.\n{quoted}", fix)
+    if unknown := re.search(r"E: (?:Unable to locate package (\S+)|Package '(\S+)' has no installation)", tail):
+        message = f"The base has no system package called {unknown[1] or unknown[2]}."
+        return Failed("build-failed", message, "Correct `system` or `steps` in envbuild.toml, and run `envbuild make`.")
     if re.search(_NETWORK, tail):
         fix = (
             "Check the network, proxy, logins and disk space. An image for another CPU needs QEMU. "

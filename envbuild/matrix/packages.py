@@ -36,6 +36,9 @@ class Packages:
     def is_cuda(self, name: str) -> bool:
         return bool(re.fullmatch(self.rules.cuda, name))
 
+    def is_gpu_part(self, name: str) -> bool:
+        return bool(re.fullmatch(self.rules.gpu_parts, name))
+
     def is_compiler(self, name: str) -> bool:
         return bool(re.fullmatch(self.rules.compiler, name))
 

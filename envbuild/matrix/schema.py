@@ -250,6 +250,8 @@ _EXCEPTIONS: dict[type[Any], dict[str, Parser]] = {
         "compiler": PATTERN,
         "editable_build": list_of(_requirement),
         "version_variables": words(text),
+        "gpu_parts": PATTERN,
+        "dev_tools": words(NAME),
     },
     Traits: {"trains_with": words(text), "model_libraries": words(NAME), "cpu_parts": words(NAME)},
     ImportRules: {"well_known": words(NAME), "generic": words(text), "heavy": words(NAME)},

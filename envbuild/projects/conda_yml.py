@@ -17,7 +17,7 @@ _MAX_NESTING = 32
 
 def read_conda(reading: Reading, path: str) -> None:
     origin = reading.shown(path)
-    document = _load(reading.text(path), origin)
+    document = load_conda_file(reading.text(path), origin)
     has_conda_forge = CONDA_FORGE in str(document.get("channels", ""))
     for entry in document["dependencies"]:
         if isinstance(entry, dict) and isinstance(entry.get("pip") or [], list) and set(entry) == {"pip"}:
@@ -32,7 +32,7 @@ def read_conda(reading: Reading, path: str) -> None:
         reading.leave_out(f"the variable {name}", origin, "set it under [env] in envbuild.toml")
 
 
-def _load(text: str, origin: str) -> dict[str, Any]:
+def load_conda_file(text: str, origin: str) -> dict[str, Any]:
     import yaml  # here, since most projects have no such file
 
     loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # it keeps every scalar as text, so that 3.10 stays 3.10

@@ -65,7 +65,8 @@ def from_root(request: Request, path: str) -> str:
 def first_decisions(request: Request, overview: Overview, matrix: Matrix) -> list[Decision]:
     """For each key that the request leaves empty."""
     tree, found = overview.tree, find_files(overview.tree, overview.entries, matrix)
-    if not (tree.code or tree.notebooks) and not found.used and not (request.requirements or request.packages):
+    names_packages = request.requirements or request.packages or request.captured
+    if not (tree.code or tree.notebooks) and not found.used and not names_packages:
         message = f"{tree.root} holds no Python code and no dependency file."
         raise BadInput(message, "Run this in a project, or name what to install, as in --framework torch.")
     decisions = list(overview.guesses)

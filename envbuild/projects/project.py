@@ -36,6 +36,7 @@ class Dependency(NamedTuple):
     from_conda: bool = False
     hashes: tuple[str, ...] = ()  # of the files that the project accepts, as in sha256:...
     source: Source = Source.PROJECT
+    is_captured: bool = False
     on_conda_forge: str = ""  # the line as conda reads it, if the project takes it from that channel
 
     @property
@@ -98,6 +99,7 @@ class Project(NamedTuple):
     missing_tools: tuple[str, ...] = ()  # packages that the image cannot get
     python_hint: str = ""
     offered_extras: Set[str] = frozenset()
+    offered_groups: Set[str] = frozenset()
     texts: Mapping[str, str] = {}
     sourced: tuple[Sourced, ...] = ()
     last_indexes: tuple[str, ...] = ()  # for what the default index lacks
@@ -105,6 +107,7 @@ class Project(NamedTuple):
     no_index: bool = False  # its pages are meant to replace it
     folders: tuple[Folder, ...] = ()  # of package files, which a lock cannot name
     private: tuple[str, ...] = ()  # packages that are not to be had, and that no index may stand in for
+    steps: str = ""  # the person's own Dockerfile lines
 
     def urls(self) -> tuple[str, ...]:
         """As written, with any logins."""
@@ -150,6 +153,7 @@ class Reading:
     system: list[str] = field(default_factory=list)
     python: list[str] = field(default_factory=list)  # specifiers
     cuda_hint: str = ""
+    steps: str = ""
     prereleases: bool = False
     no_index: bool = False
     notes: list[str] = field(default_factory=list)

@@ -15,6 +15,7 @@ from envbuild.core.secrets import redact
 from envbuild.core.versions import series
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects import locks
+from envbuild.projects.captured import read_captured
 from envbuild.projects.conda_yml import read_conda
 from envbuild.projects.dockerfile import read_dockerfile
 from envbuild.projects.indexes import read_uv_toml
@@ -23,6 +24,7 @@ from envbuild.projects.pixi import read_pixi, read_pixi_lock
 from envbuild.projects.project import MAX_FILE_BYTES, Backend, Project, Reading
 from envbuild.projects.pyproject import read_pyproject, read_setup
 from envbuild.projects.requirements_txt import add_local, read_line, read_requirements
+from envbuild.projects.steps import read_steps
 from envbuild.stack.decided import source_of
 from envbuild.stack.request import CONFIG, Request
 from envbuild.world.files import from_folder, read_text
@@ -59,6 +61,10 @@ def read_project(request: Request, folder: Path, matrix: Matrix, backend: Backen
         read = next(reader for pattern, reader in READERS.items() if fnmatchcase(name, pattern))
         read_uv_toml(reading, path)
         read(reading, path)
+    for path in map(_normal, request.editable):
+        add_local(reading, path, f"{CONFIG} (editable)", editable=True)
+    if request.captured:
+        read_captured(reading, request.captured)
     _read_machine_constraints(reading)
     for line in request.packages:
         first = len(reading.requirements)
@@ -68,8 +74,8 @@ def read_project(request: Request, folder: Path, matrix: Matrix, backend: Backen
     for line in request.constraints:
         reading.require(line, f"{CONFIG} (constraints)", constraint=True)
         reading.constraints[-1] = reading.constraints[-1]._replace(source=source_of(request, "constraints", line))
-    for path in map(_normal, request.editable):
-        add_local(reading, path, f"{CONFIG} (editable)", editable=True)
+    if request.steps:
+        reading.steps = read_steps(reading, _normal(request.steps))
     _require_offered(request, reading)
     if request.project and (named := reading.optional_text(posixpath.join(request.root, ".python-version"))):
         reading.python_hint = series(named.strip())

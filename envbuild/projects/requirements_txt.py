@@ -23,7 +23,7 @@ _PLACES = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links")
 _FOLLOWED = (*_PLACES, "-r", "--requirement", "-c", "--constraint", "-e", "--editable", "--pre", "--no-index")
 _HASH = re.compile(r"(?<=\s)--hash[\s=]+(sha256:\w+)")
 # Where `pip freeze` finds the packages that conda or Poetry installed from an index.
-_BUILT_FOR_AN_INDEX = r"_\d{10,}/work|/(croot|conda-bld|feedstock_root|ci\w*|pypoetry/artifacts)/|/tmp/build/"
+BUILT_FOR_AN_INDEX = r"_\d{10,}/work|/(croot|conda-bld|feedstock_root|ci\w*|pypoetry/artifacts)/|/tmp/build/"
 _WITHOUT_EFFECT = ("--require-hashes", "--prefer-binary", "--only-binary", "--use-feature", "--no-cache-dir")
 
 
@@ -34,7 +34,7 @@ def read_requirements(reading: Reading, path: str, constraint: bool = False, wit
             f"{reading.shown(path)} {how}.", f"Remove the line in {reading.shown(within[-1])} that names it."
         )
     if (path, constraint) not in reading.included:
-        for number, line in _logical_lines(reading.text(path, reading.shown(within[-1]) if within else "")):
+        for number, line in logical_lines(reading.text(path, reading.shown(within[-1]) if within else "")):
             read_line(reading, line, path, f"{reading.shown(path)}:{number}", constraint, (*within, path))
         reading.included.add((path, constraint))
 
@@ -87,7 +87,7 @@ def _followed_parts(reading: Reading, line: str, origin: str) -> Iterator[str]:
             reading.leave_out(option[1], origin, "envbuild does not pass that option on")
 
 
-def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
+def logical_lines(text: str) -> Iterator[tuple[int, str]]:
     parts: list[str] = []
     for number, line in enumerate([*text.splitlines(), ""], 1):
         line = re.sub(r"(^|\s)#.*", "", line.replace("\xa0", " ").replace("\t", " ")).rstrip()
@@ -115,7 +115,7 @@ def _requirement(
     if frozen := re.fullmatch(r"([\w.-]+)(\[.*\])?\s*@\s*(file:\S+).*", text):
         _installed_from_a_file(reading, frozen[1], frozen[2] or "", frozen[3], path, origin, constraint)
     elif _URL.match(text):
-        reading.require(_named(text, origin), origin, constraint, hashes=hashes)
+        reading.require(named_link(text, origin), origin, constraint, hashes=hashes)
     elif editable or re.match(r"\.|/|file:|[\w-]+/|[\w.+-]+\.whl$", text):
         where, _, extras = re.sub(r"^file:(//)?", "", text).partition("[")
         read_local(reading, beside(path, where.strip()), origin, editable, re.findall(r"[\w.-]+", extras))
@@ -145,8 +145,10 @@ def _installed_from_a_file(
     """`pip freeze` writes such a line for the person's own package, and for each one that conda installed."""
     where = beside(path, local_path(url))
     wheel = Link(posixpath.basename(where), url)
+    if tag := re.search(r"-cp3(\d+)-cp3", wheel.filename):
+        reading.python_hint = f"3.{tag[1]}"
     is_public = reading.matrix.imports.is_well_known(canonicalize_name(name))
-    if re.search(_BUILT_FOR_AN_INDEX, url) or (is_public and wheel.release and not reading.on_disk(where).exists()):
+    if re.search(BUILT_FOR_AN_INDEX, url) or (is_public and wheel.release and not reading.on_disk(where).exists()):
         reading.notes.append(f"{origin}: {name} is taken from the index: its file was on another machine.")
         reading.require(name + extras + (wheel.release and f"=={wheel.release}"), origin, constraint)
     elif reading.on_disk(where).exists() and not constraint:
@@ -155,7 +157,7 @@ def _installed_from_a_file(
         reading.do_without(name, origin, "it was installed from a file of another machine")
 
 
-def _named(url: str, origin: str) -> str:
+def named_link(url: str, origin: str) -> str:
     """A bare URL names its package in an #egg fragment, in its file name, or by its repository."""
     url, marker, *_ = [*re.split(r";\s+|\s;", url, maxsplit=1), ""]
     address, _, fragment = url.strip().partition("#")

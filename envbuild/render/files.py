@@ -6,7 +6,7 @@ import re
 
 from envbuild.folder.config import Config
 from envbuild.folder.environment import Environment
-from envbuild.folder.lock import README, fingerprint
+from envbuild.folder.lock import CPU_LOCK, DEV_DOCKERFILE, DEV_LOCK, README, dev_image_name, fingerprint
 from envbuild.folder.recipe import XLA_VARIABLES
 from envbuild.matrix.catalogue import Matrix
 from envbuild.render.context import context_files
@@ -60,7 +60,14 @@ def render(
         files |= context_files(environment.context.manifest, files)
     name = "-".join(["envbuild", plan.stack.framework.name, *(gpu.slug for gpu in plan.wanted.gpus[:3])])
     image = re.sub(r"[^a-z0-9]+", "-", name).strip("-") + ":" + fingerprint(json.dumps(sorted(files.items())))[7:19]
-    files |= starting_files(launch_of(environment, title, image, config, matrix), templates, config.with_files)
+    launch = launch_of(environment, title, image, config, matrix)
+    if environment.cpu_lock:
+        files[CPU_LOCK] = environment.cpu_lock
+    if environment.dev_lock:
+        files[DEV_LOCK] = environment.dev_lock
+        files[DEV_DOCKERFILE] = templates.render(DEV_DOCKERFILE, image=image)
+        launch = launch._replace(dev_image=dev_image_name(image, fingerprint(environment.dev_lock)))
+    files |= starting_files(launch, templates, config.with_files)
     files[README] = templates.render("README.md", title=title, nested=config.member, context=environment.context)
     attributes = GIT_ATTRIBUTES + (_CONTEXT_ATTRIBUTES if environment.context.manifest else "")
     return files | {".gitattributes": attributes}, image

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from envbuild.core.errors import BadInput
-from envbuild.folder.config import Config
+from envbuild.folder.config import WITH_FILES, Config
 from envbuild.folder.environment import Context, Environment
 from envbuild.folder.job_variables import job_variables
 from envbuild.folder.run_settings import (
@@ -48,6 +48,7 @@ class Launch(NamedTuple):
     rdma: bool = False
     command: tuple[str, ...] = ()  # the training that `make smoke` tries
     caches: tuple[str, ...] = ()  # in the container
+    dev_image: str = ""
 
     @property
     def names(self) -> list[str]:
@@ -98,9 +99,9 @@ def starting_files(launch: Launch, templates: Templates, wanted: tuple[str, ...]
     if launch.command:
         files["run/command.json"] = json.dumps(launch.command) + "\n"
     if "compose" in wanted:
-        files["compose.yaml"] = _compose(launch)
+        files[WITH_FILES["compose"]] = _compose(launch)
     if "devcontainer" in wanted:
-        files[".devcontainer/devcontainer.json"] = _devcontainer(launch)
+        files[WITH_FILES["devcontainer"]] = _devcontainer(launch)
     return files
 
 
@@ -242,8 +243,9 @@ def _devcontainer(launch: Launch) -> str:
     image: dict[str, object] = {
         "build": {"dockerfile": "../Dockerfile", "context": posixpath.normpath(f"../{launch.context.path}")}
     }
-    if not launch.context.is_listed:
-        image = {"initializeCommand": ["make", "-C", "${localWorkspaceFolder}", "build"], "image": launch.image}
+    if launch.dev_image or not launch.context.is_listed:
+        build = ["make", "-C", "${localWorkspaceFolder}", "dev" if launch.dev_image else "build"]
+        image = {"initializeCommand": build, "image": launch.dev_image or launch.image}
     document = {
         "name": launch.title,
         **image,

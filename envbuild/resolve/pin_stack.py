@@ -67,7 +67,7 @@ def _lock(
     if own and (caps := own.caps(pins)):
         question, pins = _capped(question, pins, caps, resolver)
     _require_planned_variant(plan, pins)
-    resolved, pins = pins, _hashed(question, pins, own, resolver)
+    resolved, pins = pins, with_hashes(question, pins, own, resolver)
     added = [plan.stack.requirement, *set(question.requirements).difference(project.requirements)]
     added += [*plan.stack.framework.traits.companions, "pip"]
     added += [decision.value for decision in wanted.request.decided("packages") if decision.source is Source.RULE]
@@ -108,7 +108,7 @@ def _any_of(stacks: list[Stack]) -> str:
     return f"{framework.name}[{stacks[0].build.extra}]{only(releases, framework.releases)}"
 
 
-def _hashed(question: ResolveInput, pins: Pins, own: OwnIndex | None, resolver: Resolver) -> Pins:
+def with_hashes(question: ResolveInput, pins: Pins, own: OwnIndex | None, resolver: Resolver) -> Pins:
     pins, sources = resolver.with_files(question, pins), question.sources()
     if question.pages:
         on_a_page = [name for name in pins if name not in sources or sources[name].url in question.pages]

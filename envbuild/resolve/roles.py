@@ -90,7 +90,7 @@ def with_assistants(
         for one in required[:1]:
             required += [Dependency(Requirement(part), one.origin) for part in framework.traits.cpu_parts]
         packages += required
-        pages += _cpu_pages(framework, {*pins, *(one.name for one in packages)}, request, resolver)
+        pages += cpu_pages(framework, {*pins, *(one.name for one in packages)}, request, resolver)
     return dependencies._replace(frameworks=frameworks, packages=tuple(packages), pages=tuple(pages))
 
 
@@ -111,7 +111,7 @@ def _renamed(dependency: Dependency, name: str) -> Dependency:
     return dependency._replace(requirement=requirement)
 
 
-def _cpu_pages(framework: Framework, used: set[str], request: Request, resolver: Resolver) -> list[str]:
+def cpu_pages(framework: Framework, used: set[str], request: Request, resolver: Resolver) -> list[str]:
     """torch's CPU build is only on its own index. Without it, the default build brings a CUDA that it will not use."""
     from envbuild.world.index import Index
 

@@ -1,6 +1,5 @@
 """Fetching the build files of a source package: an archive at a URL, or a git revision."""
 
-import json
 import os
 import re
 import subprocess
@@ -43,10 +42,14 @@ def fetch_source(url: str, settings: Settings) -> Fetched:
             http.download(http.session(settings), address, file)
             return _from_archive(file, prefix)
     except (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, subprocess.SubprocessError) as error:
-        said = getattr(error, "stderr", None)
-        why = redact(said.decode(errors="replace").strip()) if said else http.reason(error)
-        message = f"{redact(address)} could not be fetched: {why}"
-        raise Unknown("index-unreachable", message, "Check the address, the network and the login.") from None
+        raise _not_fetched(address, error) from None
+
+
+def _not_fetched(address: str, error: Exception) -> Unknown:
+    said = getattr(error, "stderr", None)
+    why = redact(said.decode(errors="replace").strip()) if said else http.reason(error)
+    message = f"{redact(address)} could not be fetched: {why}"
+    return Unknown("index-unreachable", message, "Check the address, the network and the login.")
 
 
 def _from_archive(file: IO[bytes], prefix: str) -> Fetched:
@@ -67,34 +70,54 @@ def _from_archive(file: IO[bytes], prefix: str) -> Fetched:
 
 
 def _from_git(address: str, prefix: str, settings: Settings) -> Fetched:
-    parts = urlsplit(address)
-    path, _, revision = parts.path.partition("@")
-    login = next(
-        (
-            urlsplit(url).netloc
-            for url in settings.other_urls
-            if redact(url).startswith(f"git+{parts.scheme}://{parts.netloc}/")
-        ),
-        parts.netloc,
-    )
-    with tempfile.TemporaryDirectory(prefix="envbuild-") as clone:
-        environment = {**os.environ, **settings.environment(), "GIT_TERMINAL_PROMPT": "0"}
-
-        def git(*arguments: str, check: bool = True) -> subprocess.CompletedProcess[bytes]:
-            return subprocess.run(
-                ["git", *arguments], cwd=clone, env=environment, capture_output=True, check=check, timeout=900
-            )
-
-        git("init", "--quiet", "--bare")
-        with Path(clone, "config").open("a") as config:  # not on the command line, where others see logins
-            config.write(
-                f'[remote "origin"]\n\turl = {json.dumps(f"{parts.scheme}://{login}{path}", ensure_ascii=False)}\n'
-            )
-        commit = "FETCH_HEAD"
-        if git("fetch", "--depth", "1", "origin", "--", revision or "HEAD", check=False).returncode:
-            git("fetch", "--tags", "origin", "+refs/heads/*:refs/heads/*")  # a short hash cannot be fetched by name
-            commit = git("rev-parse", "--verify", "--end-of-options", revision or "HEAD").stdout.decode().strip()
-        shown = {name: git("show", f"{commit}:{prefix}{name}", check=False) for name in FILES}
-        paths = git("ls-tree", "-r", "--name-only", commit).stdout.decode(errors="replace").splitlines()
+    with tempfile.TemporaryDirectory(prefix="envbuild-") as folder:
+        clone = _Clone(Path(folder), address, settings)
+        commit = clone.fetch("--depth", "1")
+        shown = {name: clone.git("show", f"{commit}:{prefix}{name}", check=False) for name in FILES}
+        paths = clone.git("ls-tree", "-r", "--name-only", commit).stdout.decode(errors="replace").splitlines()
     files = {name: decode(done.stdout) for name, done in shown.items() if not done.returncode}
     return Fetched(files, _modules(paths, re.escape(prefix)))
+
+
+def check_out(url: str, folder: Path, settings: Settings) -> None:
+    """A `git+` link's commit with its submodules, and with the history from which a build may take its version."""
+    address = url.partition("#")[0]
+    try:
+        folder.mkdir()
+        clone = _Clone(folder, address.removeprefix("git+"), settings)
+        clone.git("checkout", "--quiet", "--detach", clone.fetch("--tags"))
+        clone.git("submodule", "update", "--init", "--recursive")
+    except (OSError, subprocess.SubprocessError) as error:
+        raise _not_fetched(address, error) from None
+
+
+class _Clone:
+    """A login reaches git in its environment, so that no file or command line holds it."""
+
+    def __init__(self, folder: Path, address: str, settings: Settings) -> None:
+        parts = urlsplit(address)
+        path, _, revision = parts.path.partition("@")
+        self._folder, self._revision, host = folder, revision or "HEAD", f"{parts.scheme}://{parts.netloc}"
+        self._variables = {**os.environ, **settings.environment(), "GIT_TERMINAL_PROMPT": "0"}
+        for url in settings.other_urls:
+            if redact(url).startswith(f"git+{host}/"):
+                count = int(self._variables.get("GIT_CONFIG_COUNT") or 0)
+                self._variables[f"GIT_CONFIG_KEY_{count}"] = f"url.{parts.scheme}://{urlsplit(url).netloc}/.insteadOf"
+                self._variables |= {f"GIT_CONFIG_VALUE_{count}": f"{host}/", "GIT_CONFIG_COUNT": str(count + 1)}
+                break
+        self.git("init", "--quiet")
+        self.git("remote", "add", "--", "origin", host + path)
+
+    def git(self, *arguments: str, check: bool = True) -> "subprocess.CompletedProcess[bytes]":
+        command = ["git", *arguments]
+        return subprocess.run(
+            command, cwd=self._folder, env=self._variables, capture_output=True, check=check, timeout=900
+        )
+
+    def fetch(self, *options: str) -> str:
+        """Gives the commit."""
+        revision = "FETCH_HEAD"
+        if self.git("fetch", *options, "origin", "--", self._revision, check=False).returncode:
+            self.git("fetch", "--tags", "origin")  # a short hash cannot be fetched by name
+            revision = self._revision
+        return self.git("rev-parse", "--verify", "--end-of-options", revision).stdout.decode().strip()

@@ -35,6 +35,7 @@ _UNREACHABLE = (
     r"Failed to (fetch|download `|read `--find-links`)|error sending request|Request failed|could not be queried"
     r"|network was disabled|Git operation failed|returned a 403"
 )
+_MACOS = "14.0"  # the oldest that the CPU lock is for
 _UNWRITABLE = r"Failed to initialize cache|Permission denied|Read-only file system|No space left|quota exceeded"
 
 
@@ -62,6 +63,7 @@ class ResolveInput(NamedTuple):
     replaces_default: bool = False  # the project means `indexes` to supply all that it requires
     hashed: tuple[Dependency, ...] = ()  # requirements that say which files they accept
     excluded: tuple[str, ...] = ()  # packages that no index may supply, whatever requires them
+    system: str = ""  # uv's name for it, if it is not Linux
 
     def accepted(self, pin: Pin) -> list[Dependency]:
         """Those of `hashed` that are about this release or link."""
@@ -222,7 +224,8 @@ class Uv:
     def _ask(self, question: ResolveInput, options: list[str], output: str) -> str:
         require_remote((*question.requirements, *question.constraints, *question.overrides))
         glibc = question.glibc.replace(".", "_")
-        options += ["--python-version", question.python, "--python-platform", f"{question.cpu}-manylinux_{glibc}"]
+        system = question.system or f"manylinux_{glibc}"
+        options += ["--python-version", question.python, "--python-platform", f"{question.cpu}-{system}"]
         options += ["--constraints", "constraints.in", "--overrides", "overrides.in", "--excludes", "excluded.in"]
         options += [f"--find-links={page}" for page in question.pages]
         options += [f"--only-binary={name}" for name in question.only_binary]
@@ -268,6 +271,7 @@ class Uv:
     def _environment(self, folder: str) -> dict[str, str]:
         environment = {name: value for name, value in os.environ.items() if _KEPT.fullmatch(name)}
         environment |= {**self.settings.environment(), "UV_NO_WRAP": "1", "GIT_TERMINAL_PROMPT": "0"}
+        environment["MACOSX_DEPLOYMENT_TARGET"] = _MACOS
         if self._own_cache:
             environment |= {"UV_NO_CACHE": "false", "UV_CACHE_DIR": self._own_cache.name}
         if self.settings.logins:

@@ -5,19 +5,18 @@ import os
 import re
 import shlex
 import shutil
-import tempfile
 import threading
 from pathlib import Path
 
 from envbuild.core.errors import Unknown
 from envbuild.folder.run_settings import HOME
-from envbuild.runners import person
+from envbuild.runners import image_files, person
 from envbuild.runners.engine import image_id
 from envbuild.runners.job import Job, Watch, cache_folder
 from envbuild.runners.local import run_here, visible_gpus
 from envbuild.runners.location import Location
 from envbuild.world.engine import Engine, each, find_engine
-from envbuild.world.processes import Deadline, Show, stream
+from envbuild.world.processes import Show
 
 _CONVERTING = threading.Lock()
 
@@ -89,6 +88,8 @@ def given_sif(job: Job, location: Location) -> str:
         return given
     if given:
         return os.path.abspath(given)
+    if image_files.is_file(job.image):
+        return job.image if job.image.lower().endswith(image_files.SIF) else f"docker-archive:{job.image}"
     if job.published:
         return f"docker://{job.image}"
     return ""
@@ -102,7 +103,7 @@ def find_sif(job: Job, location: Location, watch: Watch) -> str:
     with _CONVERTING:  # two locations may want the same file
         if not path.exists():
             watch.progress(f"Converting {job.image} to {path}")
-            _convert(engine, job.image, path, watch.deadline)
+            image_files.write_image(engine, job.image, path, program(), watch.deadline)
     return str(path)
 
 
@@ -121,17 +122,3 @@ def planned_sif(job: Job, location: Location, progress: Show) -> str:
 
 def _converted_path(engine: Engine, job: Job) -> Path:
     return cache_folder() / f"{image_id(engine, job)[:16]}.sif"
-
-
-def _convert(engine: Engine, image: str, sif: Path, deadline: Deadline) -> None:
-    sif.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=sif.parent) as work:
-        archive = os.path.join(work, "image.tar")
-        made = os.path.join(work, sif.name)
-        save = [*engine.command, "save", "--output", archive, image]
-        build = [program(), "build", made, f"docker-archive:{archive}"]
-        for command in (save, build):
-            done = stream(command, lambda _: None, {**os.environ, "APPTAINER_TMPDIR": work}, deadline)
-            if done.status:
-                raise Unknown("no-image", f"{image} could not be turned into a SIF file: {done.tail[-500:]}")
-        os.replace(made, sif)

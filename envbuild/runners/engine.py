@@ -7,7 +7,7 @@ import subprocess
 from envbuild.core.errors import Unknown
 from envbuild.core.reference import HUB, Reference
 from envbuild.folder.run_settings import GRACE_SECONDS
-from envbuild.runners import container, person
+from envbuild.runners import container, image_files, person
 from envbuild.runners.job import TERMINATED, Job, Started, Watch, saving_log
 from envbuild.runners.keeping import CONTAINER, keeping_files
 from envbuild.runners.location import Location
@@ -103,7 +103,10 @@ def _prepare(job: Job, engine: Engine, watch: Watch) -> Job:
     elif job.training:
         job = keeping_files(job, CONTAINER)
         watch.progress("The engine is on another machine, so the project is not mounted and paths are that machine's.")
-    if not job.published:
+    if image_files.is_file(job.image):
+        watch.progress(f"Loading {job.image}")
+        job = job._replace(image=image_files.load_archive(engine, job.image))
+    elif not job.published:
         image_id(engine, job)
     elif _names_a_registry(job.image):
         watch.progress(f"Pulling {job.image}")

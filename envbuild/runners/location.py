@@ -36,6 +36,14 @@ class Location(NamedTuple):
 HOST = Location("host", "host", {})
 
 
+def with_saved(location: Location, saved: Location) -> Location:
+    """What --on leaves open is taken from the folder's own target, if that is of the same kind."""
+    if location.kind != saved.kind or not saved.settings:
+        return location
+    settings = saved.settings | location.settings
+    return parse_location(f"{location.kind}:" + ",".join(f"{key}={value}" for key, value in settings.items()))
+
+
 def parse_location(text: str) -> Location:
     """`kind`, `kind:key=value,key=value`, or the address of a Docker host."""
     if re.match(r"(ssh|tcp|unix)://", text):

@@ -39,7 +39,12 @@ def settled_before(
     request: Request, lock: Lock, basis: Basis, demands: Demands, found: tuple[Decision, ...]
 ) -> Request | None:
     """The lock's request, if nothing that it was worked out from has changed. `found` has today's reasons."""
-    if basis != lock.basis or demands.declared() != lock.demands.declared() or changed_keys(request, lock.request):
+    if (
+        not lock.basis
+        or basis != lock.basis._replace(dev="")
+        or demands.declared() != lock.demands.declared()
+        or changed_keys(request, lock.request)
+    ):
         return None
     current = {(one.key, one.value, one.source): one for one in reversed((*request.decisions, *found))}
     decisions = [current.get((one.key, one.value, one.source), one) for one in lock.request.decisions]

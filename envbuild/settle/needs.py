@@ -9,6 +9,7 @@ from envbuild.core.decisions import Decision, Source
 from envbuild.core.versions import admits_python
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.records.projects import Syntax
+from envbuild.projects.asserted import asserted_releases
 from envbuild.projects.code import Outside
 from envbuild.projects.discover import instruction_files
 from envbuild.projects.entries import scripts_in
@@ -65,6 +66,18 @@ class CodeNeeds:
                 reason = f"{where} uses {syntax.what}"
                 ranges.append(Decision("constraints", f"python{syntax.pythons}", reason, Source.CODE))
         return ranges
+
+    @cached_property
+    def releases(self) -> list[Decision]:
+        """On the packages whose release the code asserts as it starts."""
+        ranges: dict[str, Decision] = {}
+        for file in self.overview.reached.files:
+            script = self.overview.code.source(file).module
+            for asserted in asserted_releases(script) if script else ():
+                name = next(iter(self._matrix.imports.providers(asserted.module)), canonicalize_name(asserted.module))
+                reason = f"{file}:{asserted.line} asserts that release"
+                ranges.setdefault(name, Decision("constraints", name + asserted.versions, reason, Source.CODE))
+        return list(ranges.values())
 
     @cached_property
     def syntax(self) -> list[tuple[str, Syntax]]:

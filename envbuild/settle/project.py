@@ -16,6 +16,8 @@ from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.overview import assistants, date_of
 from envbuild.resolve.resolving import NoFramework
 from envbuild.settle import findings, memory
+from envbuild.settle.asserted import AssertedReleases
+from envbuild.settle.capture import about_the_capture
 from envbuild.settle.dates import Dates
 from envbuild.settle.dependents import Dependents
 from envbuild.settle.extensions import Prebuilt, Toolchain
@@ -110,6 +112,7 @@ class OpenProject:
         """`rehearsed` is what trying the imports showed, which outweighs reading them."""
         folder = self.solving.folder
         found = [*(rehearsed or ()), *findings.about_the_files(solved, folder, self.solving.matrix)]
+        found += about_the_capture(solved)
         if self._imports and not self.overview:
             found += findings.about_plain_files(self._imports, solved, folder)
         elif self._imports and (rehearsed is None or (rehearsed and verdict(rehearsed) != FAIL)):
@@ -131,6 +134,7 @@ class OpenProject:
         advisers += [Rules(solving), GpuPackages(solving)]
         if self._imports and self.overview:
             advisers += [Relax(solving, request), Dependents(solving), self._imports]
+            advisers.append(AssertedReleases(solving, self._imports.needs.releases))
         advisers += [Pages(solving), Names(solving, self._survey.names), Toolchain(solving)]
         if request.prebuilt:
             advisers.append(Prebuilt(solving))
@@ -147,10 +151,19 @@ class OpenProject:
     def _with_date(self, request: Request, needs: CodeNeeds) -> Request:
         if request.as_of:
             return request
-        date = date_of(needs.overview.tree, self.solving.folder, self.solving.matrix)
+        if request.captured:
+            date = self._date_of_capture(request)
+        else:
+            date = date_of(needs.overview.tree, self.solving.folder, self.solving.matrix)
         if not any(link.uploaded for link in self.solving.resolver.index.links("pip")):
             date = Decision("as_of", TODAY, "the index does not say when its files appeared", Source.HISTORY)
         return decide(request, [date])
+
+    def _date_of_capture(self, request: Request) -> Decision:
+        locked, offers = self.solving.read_project(request).locked, self.solving.offers()
+        offers.fetch({pin.name for pin in locked})
+        day = max((offers.released(pin.name, pin.exact) for pin in locked), default="")
+        return Decision("as_of", day or TODAY, "the day of the newest release that was captured", Source.HISTORY)
 
     def _with_first_decisions(self, request: Request, needs: CodeNeeds) -> Request:
         """Those that need the dependency files to be read, and come before anything is resolved."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from envbuild.core.decisions import Decision, Source
+from envbuild.core.decisions import Decision, Source, package_of
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.versions import admits_python, at_least, numbers, series, version
 from envbuild.projects.normalise import Dependencies
@@ -122,6 +122,10 @@ class Relax(Adviser):
         for line in named:
             if line.requirement.specifier and line.name not in (*changed, *frameworks):
                 yield Change((Decision("overrides", line.name, _gave_way(line, text), Source.INDEX),))
+        captured = {package_of(line.rpartition("::")[2]) for line in request.captured}
+        for line in named:  # such an environment can come from another system
+            if line.name in captured and line.name not in frameworks and not line.requirement.specifier:
+                yield Change((Decision("without", line.name, _gave_way(line, text), Source.INDEX),))
         for name in frameworks:
             if _place(name, text) >= 0 and name not in changed:
                 release = next((line.exact for line in dependencies.on(name) if line.exact), "0")

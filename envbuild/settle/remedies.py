@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from packaging.utils import canonicalize_name
 
 from envbuild.core.decisions import Decision, Source
-from envbuild.core.versions import admits_python, version
+from envbuild.core.versions import admits_python, series, version
 from envbuild.matrix.names import Name
 from envbuild.projects.code import Outside
 from envbuild.projects.source_file import Need
@@ -135,11 +135,13 @@ class Remedies:
         if then := self._released(older):
             yield from self._held(newer, shifted(then, GRACE), f"it is held to the time of {older}, since {why}")
         if day and older not in self.matrix.framework_names:
-            release = self.solving.offers(shifted(day, GRACE)).newest(older, "", self.python).release
-            if release and version(release) > version(self.pins[older].version):
-                yield [
-                    _learned("overrides", f"{older}=={release}", f"it is brought to the time of {newer}, since {why}")
-                ]
+            offered = self.solving.offers(shifted(day, GRACE)).with_wheels(older, self.python)
+            later = [release for release in offered if version(release) > version(self.pins[older].version)]
+            next_series = [release for release in later if series(release) != series(self.pins[older].version)]
+            nearest = [release for release in next_series if series(release) == series(next_series[-1])]
+            for release in dict.fromkeys([*nearest[:1], *later[:1]]):
+                reason = f"it is brought forward for {newer}, since {why}"
+                yield [_learned("overrides", f"{older}=={release}", reason)]
 
     def _earlier(self, name: str, why: str, steps: tuple[int, ...]) -> Iterator[Remedy]:
         day = self._released(name)

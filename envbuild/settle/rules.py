@@ -141,6 +141,10 @@ def declared_range(name: str, solved: Solved) -> str:
     return ",".join(str(clause) for line in lines for clause in line.requirement.specifier)
 
 
+def unmet_rules(solved: Solved, matrix: Matrix, name: str) -> list[Rule]:
+    return [need.rule for need in _needs(solved, matrix) if need.name == name and not need.is_met]
+
+
 def _is_pinned(name: str, solved: Solved) -> bool:
     dependencies = solved.dependencies
     return any(line.name == name and line.exact for line in (*dependencies.packages, *dependencies.on(name)))

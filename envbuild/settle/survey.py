@@ -59,7 +59,7 @@ def _whole(request: Request, folder: Path, matrix: Matrix) -> Survey:
     extras = Extras(request, partial(read_project, folder=folder, matrix=matrix))
     needs, code = CodeNeeds(overview, request, extras, matrix), overview.code
     decisions += assistants(overview, trainers_of(request, matrix), matrix.framework_names, matrix)
-    decisions += [*needs.packages_for(needs.imports), *needs.pythons]
+    decisions += [*needs.packages_for(needs.imports), *needs.pythons, *needs.releases]
     meaning = {
         "decisions": sorted({(decision.key, decision.value) for decision in decisions}),
         "entries": [(path, code.package_of(path), list(code.path_of(path))) for path in overview.entries],

@@ -45,6 +45,8 @@ class Request(NamedTuple):
     prebuilt: bool = False
     # Set only in envbuild.toml.
     packages: tuple[str, ...] = ()
+    captured: tuple[str, ...] = ()  # what --from found
+    dev: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()
     overrides: tuple[str, ...] = ()
     undated: tuple[str, ...] = ()
@@ -53,6 +55,7 @@ class Request(NamedTuple):
     editable: tuple[str, ...] = ()
     system: tuple[str, ...] = ()
     conda: tuple[str, ...] = ()
+    steps: str = ""
     rdma: bool = False
     nvcc: str = ""
     prebuilt_index: str = ""

@@ -14,6 +14,7 @@ from platformdirs.unix import Unix
 
 from envbuild.folder.lock import fingerprint
 from envbuild.resolve.uv import Uv
+from envbuild.virtualenv.bundle import Bundle
 from envbuild.world.files import read_text
 
 _PATIENT = {"UV_HTTP_TIMEOUT": "300", "UV_LOCK_TIMEOUT": "3600"}  # another run may be fetching the same large wheel
@@ -26,8 +27,9 @@ _WITHOUT_SITE = (
 
 
 class Venv:
-    def __init__(self, path: Path, uv: Uv) -> None:
-        self.path, self._uv = path, uv
+    def __init__(self, path: Path, uv: Uv, bundle: Bundle | None = None) -> None:
+        """With a bundle, every file comes from there."""
+        self.path, self.uv, self.bundle = path, uv, bundle
         self.python = str(path / "bin/python")
 
     @property
@@ -102,5 +104,7 @@ class Venv:
 
     def _run(self, arguments: list[str], lock: str = "", variables: Mapping[str, str] = {}) -> None:
         with tempfile.TemporaryDirectory(prefix="envbuild-") as scratch:
+            if self.bundle:
+                lock, arguments = self.bundle.as_local(lock, Path(scratch)), [*arguments, "--offline"]
             Path(scratch, "lock.txt").write_text(lock, encoding="utf-8")
-            self._uv.run(arguments, scratch, {**_PATIENT, **variables})
+            self.uv.run(arguments, scratch, {**_PATIENT, **variables})

@@ -1,55 +1,48 @@
 """Finding the Python that a folder was locked for: one that this machine has, or else conda-forge's."""
 
 import platform
-import shutil
 import sys
 import tempfile
-from pathlib import Path
+from collections.abc import Sequence
 
 from platformdirs.unix import Unix
 
 from envbuild.core.errors import EnvbuildError, Unknown
-from envbuild.core.secrets import redact
-from envbuild.resolve.conda import channel_url
+from envbuild.folder.store import held
+from envbuild.resolve import conda
 from envbuild.resolve.uv import Uv
-from envbuild.world.processes import Show
+from envbuild.world.downloads import Downloads
+
+_OLDEST_GLIBC = "2.17"
 
 
-def find_python(python: str, uv: Uv, progress: Show) -> str:
+def find_python(python: str, uv: Uv, downloads: Downloads, links: Sequence[str] = ()) -> str:
+    """`links` are conda's packages for it, if those have been chosen."""
     if "{}.{}".format(*sys.version_info) == python:
         return sys.executable
     try:
         with tempfile.TemporaryDirectory(prefix="envbuild-") as scratch:
             return uv.run(["python", "find", "--system", "--no-project", python], scratch, quiet=False).strip()
     except EnvbuildError:
-        return _from_conda(python, progress)
+        return _from_conda(python, downloads, links)
 
 
-def _from_conda(python: str, progress: Show) -> str:
-    import asyncio
+def python_links(python: str, cpu: str) -> list[str]:
+    try:
+        return conda.links_to(conda.solve([f"python {python}.* *cp*"], conda.System(cpu, _OLDEST_GLIBC)))
+    except (conda.Unsolvable, Unknown) as error:
+        message = f"conda-forge gave no Python {python}: {str(error)[:200]}"
+        raise Unknown("index-unreachable", message, f"Install it, as with `uv python install {python}`.") from None
 
-    import rattler
+
+def _from_conda(python: str, downloads: Downloads, links: Sequence[str]) -> str:
+    from envbuild.virtualenv.toolkits import unpack_toolkit  # rattler is slow to import
 
     pythons = Unix("envbuild").user_data_path / "pythons"  # not a cache, since environments link to it
     prefix = pythons / f"{python}-{platform.machine()}"
-    if (prefix / ".whole").exists():
-        return str(prefix / "bin/python")
-
-    async def install(staging: Path) -> None:
-        system = rattler.VirtualPackage.detect()
-        records = await rattler.solve([channel_url()], [f"python {python}.* *cp*"], virtual_packages=system)
-        await rattler.install(records, staging, show_progress=False, alternative_target_prefix=prefix)
-
-    progress(f"Fetching Python {python} from conda-forge")
     pythons.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=pythons) as scratch:  # so that another run never sees half of it
-        try:
-            asyncio.run(install(Path(scratch, "python")))
-        except Exception as error:  # rattler's exceptions share no base class
-            message = f"This machine has no Python {python}, and conda-forge gave none: {redact(str(error))[:200]}"
-            raise Unknown("index-unreachable", message, f"Install it, as with `uv python install {python}`.") from None
-        Path(scratch, "python/.whole").touch()
+    with held(pythons):
         if not (prefix / ".whole").exists():
-            shutil.rmtree(prefix, ignore_errors=True)
-            Path(scratch, "python").rename(prefix)
+            unpack_toolkit(links or python_links(python, platform.machine()), prefix, downloads)
+            (prefix / ".whole").touch()
     return str(prefix / "bin/python")

@@ -21,10 +21,11 @@ class Locks(NamedTuple):
     build_tools: str
     editable_tools: str
     conda: dict[str, list[str]]  # for each toolkit, links that end in #SHA256
+    dev: str = ""
 
     @property
     def names(self) -> set[str]:
-        return {name for text in (self.wheels, *self.plain, *self.compiled) for name in parse_pins(text)}
+        return {name for text in (self.wheels, self.dev, *self.plain, *self.compiled) for name in parse_pins(text)}
 
     @property
     def built_against(self) -> str:

@@ -68,7 +68,7 @@ class Rehearsal:
     """It takes the steps of `install`, less those that need nvcc."""
 
     def __init__(self, scratch: Path, tree: Tree, uv: Uv, matrix: Matrix, progress: Show, training: Training) -> None:
-        self._uv, self._matrix, self._progress, self._training = uv, matrix, progress, training
+        self._matrix, self._progress, self._training = matrix, progress, training
         self._venv, self._project = Venv(scratch / "venv", uv), tree.root
         self._templates = load_templates()
 
@@ -108,12 +108,7 @@ class Rehearsal:
         locks = self._without_nvcc(sort_locks(files), is_quick)
         self._venv.path.mkdir(exist_ok=True)
         steps = Installation(
-            self._venv.path,
-            plan.summary(),
-            locks,
-            recipe._replace(packages=own, nvcc_stays=False),
-            self._uv,
-            self._progress,
+            self._venv, plan.summary(), locks, recipe._replace(packages=own, nvcc_stays=False), self._progress
         )
         try:
             steps.locked_packages(files, self._templates, jobs=1)

@@ -16,6 +16,7 @@ class State(NamedTuple):
     path: str = ""  # where it was made, since its scripts name that
     folder: str = ""  # the environment folder that it was installed from
     image: str = ""  # that folder's image, whose name changes with any of its files
+    dev_image: str = ""  # likewise, if it has the development tools
     python: str = ""
     done: dict[str, str] = {}  # noqa: RUF012  (for each finished step, a hash of what it was given)
     packages: list[str] = []  # noqa: RUF012  (that envbuild installed; any other is the person's own)

@@ -15,7 +15,7 @@ from envbuild.folder.pins import Move, parse_pins
 from envbuild.folder.recipe import OwnPackage, Recipe
 from envbuild.projects.tree import read_tree
 from envbuild.render.templates import Templates
-from envbuild.resolve.uv import NoSolution, Uv
+from envbuild.resolve.uv import NoSolution
 from envbuild.virtualenv.activation import copy_scripts
 from envbuild.virtualenv.install import Venv
 from envbuild.virtualenv.interpreter import find_python
@@ -33,11 +33,12 @@ _TOOLKITS = ("cuda", "compat", "nvcc", "packages")
 
 
 class Installation:
-    def __init__(self, path: Path, plan: LockedPlan, locks: Locks, recipe: Recipe, uv: Uv, progress: Show) -> None:
-        self.venv = Venv(path, uv)
+    def __init__(self, venv: Venv, plan: LockedPlan, locks: Locks, recipe: Recipe, progress: Show) -> None:
+        self.venv, path = venv, venv.path
         self.findings: list[Finding] = []
         self.notes: list[str] = []
-        self._plan, self._locks, self._recipe, self._uv, self._progress = plan, locks, recipe, uv, progress
+        self._plan, self._locks, self._recipe, self._progress = plan, locks, recipe, progress
+        self._downloads = Downloads(venv.uv.settings, progress, venv.bundle and venv.bundle.files)
         self._ours = path / OURS
         self._state = read_state(path) or State()
         self._before: dict[str, str] = {}
@@ -58,7 +59,8 @@ class Installation:
         self._before = self.venv.installed()
         if (state.path, self.venv.version) == (path, self._plan.python) and os.path.exists(self.venv.python):
             return
-        interpreter = find_python(self._plan.python, self._uv, self._progress)
+        bundled = self.venv.bundle.python if self.venv.bundle else ()
+        interpreter = find_python(self._plan.python, self.venv.uv, self._downloads, bundled)
         if self.venv.version not in ("", self._plan.python):
             self._leave_python()
         self.venv.create(interpreter)
@@ -91,7 +93,7 @@ class Installation:
             if links:
                 from envbuild.virtualenv.toolkits import unpack_toolkit  # rattler is slow to import
 
-                unpack_toolkit(links, self._ours / name, Downloads(self._uv.settings, self._progress))
+                unpack_toolkit(links, self._ours / name, self._downloads)
             self._mark(name, links)
 
     def _wheels(self) -> None:
@@ -99,7 +101,7 @@ class Installation:
         wanted = self._locks.names | {package.name for package in self._recipe.packages}
         self.venv.forget_half_installed(wanted.union(self._state.packages))
         installed = self.venv.installed()
-        pins = parse_pins(self._locks.wheels)
+        pins = parse_pins(self._locks.wheels) | parse_pins(self._locks.dev)
         sound = {}  # the steps of the wheels that are the locked files, and whole
         for name, pin in pins.items():
             present = name in installed and (pin.url or installed[name] == pin.version)
@@ -114,7 +116,8 @@ class Installation:
         changed = [name for name in pins if f"wheel {name}" not in sound]
         if changed:
             self._progress(f"Installing {len(changed)} of {len(pins)} wheels")
-        self.venv.install_wheels(self._locks.wheels, again=[name for name in changed if name in installed])
+        for lock in filter(parse_pins, (self._locks.wheels, self._locks.dev)):
+            self.venv.install_wheels(lock, again=[name for name in changed if name in installed])
         self._save(done=others | {f"wheel {name}": fingerprint(repr(identity(pin))) for name, pin in pins.items()})
 
     def _sources(self, jobs: int) -> None:
@@ -148,8 +151,8 @@ class Installation:
             else:
                 self._mark(step, self._stamp(package, folder))
 
-    def finish(self, folder: Path, image: str) -> list[Move]:
-        self._save(folder=str(folder), image=image, finished=True)
+    def finish(self, folder: Path, image: str, dev_image: str) -> list[Move]:
+        self._save(folder=str(folder), image=image, dev_image=dev_image, finished=True)
         before, after = self._before, self.venv.installed()
         names = sorted({*before, *after})
         return [Move(name, before.get(name), after.get(name)) for name in names if before.get(name) != after.get(name)]

@@ -12,15 +12,10 @@ from platformdirs.unix import Unix
 from rattler.package_streaming import extract
 
 from envbuild.image.scripts.conda import set_prefix
-from envbuild.world.downloads import Downloads, File
+from envbuild.world.downloads import Downloads, File, file_of
 from envbuild.world.files import writing
 
 _AT_ONCE = 4
-
-
-def file_of(link: str) -> File:
-    url, _, sha256 = link.strip().partition("#")
-    return File(url, sha256)
 
 
 def unpack_toolkit(links: Sequence[str], folder: Path, downloads: Downloads) -> None:

@@ -12,19 +12,22 @@ from envbuild.core.findings import OK, WARN, Finding, ranked, verdict
 from envbuild.core.reference import Reference
 from envbuild.core.secrets import redact
 from envbuild.folder.drift import unlocked_edits
-from envbuild.folder.lock import Lock
+from envbuild.folder.lock import DEV_DOCKERFILE, Lock
 from envbuild.folder.members import members
 from envbuild.folder.migrate import unrecorded_source
 from envbuild.image.context import BuildContext, build_context
 from envbuild.image.errors import build_error
 from envbuild.image.verify import compare_images, list_contents
 from envbuild.matrix.catalogue import Matrix
+from envbuild.runners import apptainer
+from envbuild.runners.image_files import require_writable, write_image
 from envbuild.stack.request import read_driver
 from envbuild.suite.project_check import WARNINGS
 from envbuild.workflows.audit import audit_fields, audit_image
 from envbuild.workflows.jobs import settings_for
 from envbuild.world.engine import BuildJob, Engine, find_engine
 from envbuild.world.files import write_text
+from envbuild.world.processes import Deadline
 from envbuild.world.settings import Settings
 
 
@@ -41,6 +44,8 @@ class BuildOptions(NamedTuple):
     sbom: Path | None = None
     engine: str = ""
     progress: Callable[[str], None] = lambda _: None
+    output: Path | None = None
+    force: bool = False
 
 
 class Built(NamedTuple):
@@ -50,13 +55,17 @@ class Built(NamedTuple):
     id: str
     audit: Audit | None = None
     pushed: tuple[str, ...] = ()
+    output: Path | None = None
 
 
 def build_folder(folder: Path, matrix: Matrix, options: BuildOptions) -> list[Built]:
     """The environment that the folder is, or each one that it holds."""
     locks = members(folder)
-    if len(locks) > 1 and (options.tags or options.sbom):
-        raise BadInput(f"{folder} holds several environments, and --tag and --sbom are for one.", "Name its subfolder.")
+    if len(locks) > 1 and (options.tags or options.sbom or options.output):
+        message = f"{folder} holds several environments, and --tag, --sbom and --output are for one."
+        raise BadInput(message, "Name its subfolder.")
+    if options.output:
+        require_writable(options.output, apptainer.program(), options.force)
     engine = find_engine(options.engine, to_build=True)
     return [build(path, lock, engine, matrix, options) for path, lock in locks.items()]
 
@@ -78,6 +87,7 @@ def _fields(built: Built) -> dict[str, Any]:
         "image": built.lock.image,
         "id": built.id,
         "pushed": list(built.pushed),
+        "output": built.output and str(built.output),
         "audit": built.audit and audit_fields(built.audit),
     }
 
@@ -104,10 +114,20 @@ def build(folder: Path, lock: Lock, engine: Engine, matrix: Matrix, options: Bui
     pushed: tuple[str, ...] = ()
     if options.push and verdict(findings) in (OK, WARN):
         pushed = tuple(engine.push(tag, options.progress) for tag in options.tags)
+    output = options.output if verdict(findings) in (OK, WARN) else None
+    if output:
+        options.progress(f"Writing {output}")
+        write_image(engine, lock.image, output, apptainer.program(), Deadline(float("inf")))
     if options.sbom:
         write_text(options.sbom, list_contents(folder, lock, engine))
     details = engine.inspect(lock.image) or {}
-    return Built(folder, lock, ranked(findings), details.get("Id", ""), audited, pushed)
+    return Built(folder, lock, ranked(findings), details.get("Id", ""), audited, pushed, output)
+
+
+def build_dev_layer(folder: Path, lock: Lock, engine: Engine, matrix: Matrix, options: BuildOptions) -> None:
+    """On top of the folder's image, which the engine has."""
+    job = BuildJob(folder, folder, (lock.dev_image,), lock.plan.platform, {}, dockerfile=DEV_DOCKERFILE)
+    _build(job, engine, settings_for(folder, lock, matrix), options)
 
 
 def _check(options: BuildOptions) -> None:

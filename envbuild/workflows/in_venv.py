@@ -1,13 +1,15 @@
 """`run` and `smoke` in a virtual environment that `install` made."""
 
 import os
+import re
 import shlex
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.core.errors import BadInput
 from envbuild.core.findings import WARN, Finding
-from envbuild.folder.lock import LOCK, Lock
+from envbuild.folder.lock import DEV_LOCK, LOCK, Lock
 from envbuild.runners.job import Job
 from envbuild.runners.location import Location
 from envbuild.virtualenv.state import State, launcher, own_path, read_state, require_installed
@@ -23,10 +25,31 @@ class ChosenVenv(NamedTuple):
         return Path(self.state.folder) if Path(self.state.folder, LOCK).exists() else None
 
     def stale(self, folder: Path, lock: Lock) -> list[Finding]:
-        if lock.image == self.state.image:
+        has_its_tools = not self.state.dev_image or DEV_LOCK not in lock.files or lock.dev_image == self.state.dev_image
+        if lock.image == self.state.image and has_its_tools:
             return []
         again = shlex.join(["envbuild", "install", str(folder), "--venv", str(self.path)])
+        if self.state.dev_image:
+            again += " --dev"
         return [Finding("drift", WARN, f"{folder} has changed since {self.path} was installed.", f"Run `{again}`.")]
+
+    def require_dev_tools(self) -> None:
+        if not self.state.dev_image:
+            fix = f"Run `envbuild install --venv {shlex.quote(str(self.path))} --dev`."
+            raise BadInput(f"{self.path} was installed without the development tools.", fix)
+
+    def require_own_program(self, name: str) -> None:
+        """Another Python's script would run, and import, outside the environment."""
+        found = None if "/" in name or (self.path / "bin" / name).exists() else shutil.which(name)
+        if not found or not os.access(found, os.R_OK):
+            return
+        with open(found, "rb") as file:
+            start = file.read(1024)
+        is_a_script = re.match(rb"#!\S*/python[\d.]*\s|#!/bin/sh\n'''exec'", start)
+        if is_a_script or (Path(found).parent.name == "shims" and "pyenv" in found):
+            message = f"{self.path} has no {name}, and {found} would run with another Python's packages."
+            fix = "Add it with `envbuild make --with dev` and `envbuild install --dev`. To run that one, give its path."
+            raise BadInput(message, fix)
 
     def around(self, job: Job, given: tuple[tuple[str, str], ...] = ()) -> Job:
         """The job with no container. The `given` variables beat those that the environment sets."""

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from envbuild.core.errors import BadInput, EnvbuildError, Failed, Unknown
 from envbuild.core.findings import FAIL, WARN, Finding, ranked, verdict
 from envbuild.folder.drift import unlocked_edits
-from envbuild.folder.lock import Lock
+from envbuild.folder.lock import DEV_LOCK, Lock
 from envbuild.folder.migrate import migrate_recipe
 from envbuild.folder.pins import Move
 from envbuild.folder.recipe import Recipe
-from envbuild.folder.store import held, require_lock
+from envbuild.folder.store import held, require_one_lock
 from envbuild.image.scripts.jobs import fitting
 from envbuild.machine import nvidia_smi
 from envbuild.matrix.catalogue import Matrix
@@ -20,6 +20,8 @@ from envbuild.render.templates import load_templates
 from envbuild.resolve.uv import NoSolution, Uv
 from envbuild.virtualenv import host
 from envbuild.virtualenv.activation import write_activation
+from envbuild.virtualenv.bundle import open_bundle
+from envbuild.virtualenv.install import Venv
 from envbuild.virtualenv.locks import Locks, read_files, sort_locks
 from envbuild.virtualenv.state import own_path, require_usable
 from envbuild.virtualenv.steps import Installation
@@ -36,6 +38,8 @@ class InstallOptions(NamedTuple):
     jobs: int = 0
     force: bool = False  # install although this machine's driver is too old
     progress: Show = lambda _: None
+    dev: bool = False
+    bundle: Path | None = None
 
 
 class Installed(NamedTuple):
@@ -66,12 +70,13 @@ class Installed(NamedTuple):
 
 
 def install(folder: Path, venv: Path, matrix: Matrix, options: InstallOptions) -> Installed:
-    lock, venv = require_lock(folder), own_path(venv)
-    if lock.environments:
-        raise BadInput(f"{folder} holds several environments.", f"Name one: {', '.join(lock.environments)}.")
+    lock, venv = require_one_lock(folder), own_path(venv)
+    dev_image = lock.dev_image if options.dev else ""
     require_usable(venv)
     files = read_files(folder, lock)
     locks, project = sort_locks(files), from_folder(folder, lock.request.root)
+    if options.dev:
+        locks = locks._replace(dev=files[DEV_LOCK])
     recipe = lock.recipe or migrate_recipe(folder, lock, bool(locks.compiled))
     for package in recipe.packages:
         if not (project / package.path).is_dir():
@@ -93,22 +98,28 @@ def install(folder: Path, venv: Path, matrix: Matrix, options: InstallOptions) -
 
     uv, templates = Uv(settings_for(folder, lock, matrix)), load_templates()
     jobs = options.jobs or _fitting_jobs(locks, matrix)
+    bundle = None
+    if options.bundle:
+        options.progress(f"Checking the files in {options.bundle}")
+        bundle = open_bundle(options.bundle, files, options.dev)
     with writing(venv):
         venv.mkdir(parents=True, exist_ok=True)
     with held(venv):
-        steps = Installation(venv, lock.plan, locks, recipe, uv, options.progress)
+        steps = Installation(Venv(venv, uv, bundle), lock.plan, locks, recipe, options.progress)
         try:
             steps.locked_packages(files, templates, jobs)
             steps.own_packages(recipe.packages, project, lock.request.include, jobs)
         except NoSolution as error:
             raise _explained(error, lacking) from None
         libraries = write_activation(steps.venv, recipe, project, "compat" in locks.conda, templates)
-        moved = steps.finish(folder.resolve(), lock.image)
+        moved = steps.finish(folder.resolve(), lock.image, dev_image)
         findings += steps.findings + _lacks(lacking)
         if options.check:
             findings += _final_checks(venv, project, lock, libraries, matrix, options)
 
     notes = list(steps.notes)
+    if lock.request.steps:
+        notes.append(f"The steps in {lock.request.steps} were skipped, since they are for an image.")
     if not cards:
         notes.append(f"No GPU was found here. The machine that trains needs driver {lock.plan.min_driver} or later.")
     if lacking is None:

@@ -2,22 +2,26 @@
 
 import os
 import posixpath
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.core.errors import BadInput
+from envbuild.folder.config import parse_config_unless_damaged
 from envbuild.folder.job_variables import job_variables
 from envbuild.folder.lock import LOCK, Lock
 from envbuild.folder.pins import Pins, parse_pins
 from envbuild.folder.run_settings import HOME, WORKSPACE, RunSettings
-from envbuild.folder.store import require_lock
+from envbuild.folder.store import require_one_lock
 from envbuild.folder.update import read_config
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.records.running import Launcher
-from envbuild.runners.location import Location
-from envbuild.stack.request import DEFAULT_FOLDER, Request
+from envbuild.runners.image_files import location_for
+from envbuild.runners.location import Location, parse_location, with_saved
+from envbuild.stack.request import CONFIG, DEFAULT_FOLDER, Request
 from envbuild.world.files import from_folder, read_text
+from envbuild.world.processes import Show
 from envbuild.world.settings import Settings, read_settings
 
 
@@ -39,11 +43,19 @@ def default_folder(locations: list[Location], image: str) -> Path | None:
     return Path(DEFAULT_FOLDER)
 
 
+def locations_for(given: Sequence[str], folder: Path | None, image: str, progress: Show) -> list[Location]:
+    """Those of --on. With none, the one in the folder's [run] table, or this machine."""
+    folder = folder or Path(DEFAULT_FOLDER)
+    config = parse_config_unless_damaged(read_text(folder / CONFIG))
+    saved = parse_location(config.run.on if config and config.run.on else "local")
+    if not given and saved.kind != "local":
+        progress(f"It runs on {saved.text}, as {folder / CONFIG} says. For this machine, add --on local.")
+    locations = [with_saved(parse_location(text), saved) for text in given] or [saved]
+    return [location_for(image, location) for location in locations]
+
+
 def read_source(folder: Path) -> Source:
-    lock = require_lock(folder)
-    if lock.environments:
-        fix = f"Name one of its subfolders: {', '.join(lock.environments)}."
-        raise BadInput(f"{folder} holds several environments.", fix)
+    lock = require_one_lock(folder)
     pins = parse_pins(read_text(folder / "requirements.lock") or "")
     config = read_config(folder)
     if config and config.member:

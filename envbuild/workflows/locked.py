@@ -10,22 +10,23 @@ from envbuild.core.errors import BadInput, Failed, Unknown
 from envbuild.core.findings import FAIL, Finding
 from envbuild.core.versions import within
 from envbuild.folder.basis import digest, digest_files
-from envbuild.folder.config import Config
+from envbuild.folder.config import WITH_FILES, Config
 from envbuild.folder.drift import RUN_MAKE, edited_inputs, files_differ, find_drift
-from envbuild.folder.lock import LOCK, Lock
+from envbuild.folder.lock import CPU_LOCK, DEV_LOCK, LOCK, Lock, fingerprint
 from envbuild.folder.members import member_requests
 from envbuild.folder.previous import read_previous
 from envbuild.folder.store import read_lock
 from envbuild.folder.update import read_config
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.build_context import named
+from envbuild.projects.dev_tools import read_dev_tools
 from envbuild.projects.name_ranges import missing_by_package
 from envbuild.projects.normalise import normalise
 from envbuild.projects.read import read_project
 from envbuild.settle.survey import survey
 from envbuild.stack.decided import saved_part
 from envbuild.stack.request import CONFIG, read_platform
-from envbuild.workflows.make_environment import MakeOptions, make_environment
+from envbuild.workflows.make_environment import Made, MakeOptions, make_environment
 
 
 def check_locked(config: Config, folder: Path, matrix: Matrix, options: MakeOptions) -> list[Finding]:
@@ -38,6 +39,11 @@ def check_locked(config: Config, folder: Path, matrix: Matrix, options: MakeOpti
         message = "[matrix] names other environments than the lock."
         return [*findings, Finding("drift", FAIL, message, "Run `envbuild make`.")]
     if not requests:
+        for word, file in WITH_FILES.items():
+            if (word in config.with_files) != (file in lock.files):
+                findings.append(
+                    Finding("drift", FAIL, f"`with` in {CONFIG} differs from the lock in {word}.", RUN_MAKE)
+                )
         findings += _project_drift(config, folder, lock, matrix, options, is_drifting=bool(findings))
     for name, request in requests.items():
         member = config.for_member(request)
@@ -62,11 +68,16 @@ def _project_drift(
         except (Failed, Unknown) as error:
             changes.append(f"Resolving it again did not succeed. {error.finding.message}")
         else:
-            if made.image == lock.image:
+            if made.image == lock.image and _has_its_side_locks(made, lock):
                 return []
             if made.moved:
                 changes.append(f"`make` would move {named([move.name for move in made.moved])}.")
     return [Finding("drift", FAIL, " ".join(changes), RUN_MAKE)]
+
+
+def _has_its_side_locks(made: Made, lock: Lock) -> bool:
+    files = made.contents.files if made.contents else {}
+    return all(fingerprint(files[name]) == lock.files.get(name) for name in (CPU_LOCK, DEV_LOCK) if name in files)
 
 
 def _breaks_a_requirement(folder: Path, lock: Lock, matrix: Matrix) -> bool:
@@ -103,6 +114,8 @@ def _changes(config: Config, folder: Path, lock: Lock, matrix: Matrix) -> list[s
         releases = {name: pin.version for name, pin in read_previous(folder).pins.items() if pin.version}
         if lacking := missing_by_package(found.names, matrix.by_usual_name(releases)):
             changes.append(f"The code uses names that the locked {named(list(lacking))} lacks.")
+    if lock.basis.dev and digest(read_dev_tools(lock.request, folder, matrix).lines) != lock.basis.dev:
+        changes.append("The project has other development tools than when it was locked.")
     if digest(matrix.rules) != lock.basis.rules:
         changes.append("The matrix has other rules than when the lock was written.")
     return changes

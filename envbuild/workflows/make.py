@@ -1,6 +1,7 @@
 """`make` for a folder as a whole: its request, each of its environments, and one write."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from packaging.utils import canonicalize_name
 from envbuild.core.decisions import package_of
 from envbuild.core.errors import BadInput
 from envbuild.core.findings import Finding, ranked
+from envbuild.core.text import decode
 from envbuild.folder.config import Config
 from envbuild.folder.lock import Lock
 from envbuild.folder.members import member_requests, require_own_request
@@ -16,12 +18,13 @@ from envbuild.folder.options import config_for
 from envbuild.folder.previous import read_previous
 from envbuild.folder.update import Contents, write_folder
 from envbuild.matrix.catalogue import Matrix
+from envbuild.projects.capture import capture_path, capture_text
 from envbuild.render.pipelines import group_files
 from envbuild.render.templates import load_templates
 from envbuild.stack.request import Request
 from envbuild.workflows.locked import check_locked
 from envbuild.workflows.make_environment import Made, MakeOptions, make_environment
-from envbuild.world.files import relative_to_folder, to_folder
+from envbuild.world.files import MAX_BYTES, relative_to_folder, to_folder
 
 
 class MadeFolder(NamedTuple):
@@ -52,11 +55,18 @@ def with_paths_from(folder: Path, typed: Request) -> Request:
     )
 
 
+def capture(source: str, matrix: Matrix) -> tuple[str, ...]:
+    """`source` is a path, or a dash for standard input."""
+    if source == "-":
+        return capture_text(decode(sys.stdin.buffer.read(MAX_BYTES)), "Standard input", matrix)
+    return capture_path(Path(source), matrix)
+
+
 def make(given: Request, folder: Path, matrix: Matrix, options: MakeOptions) -> MadeFolder:
     """`given` holds the options. Its paths are relative to the folder."""
     config, notes = config_for(given, folder, options.force, whole=options.mend)
     config = config.also_with(options.with_files)
-    options = options._replace(command_is_typed=bool(given.command))
+    options = options._replace(command_is_typed=bool(given.command), is_capturing=bool(given.captured))
     if options.locked:
         return MadeFolder(folder, check_locked(config, folder, matrix, options), {})
     require_own_request(folder)
@@ -97,7 +107,9 @@ def _require_locked(options: MakeOptions, folders: list[Path]) -> None:
         return
     locked: set[str] = set()
     for previous in (read_previous(folder, options.force) for folder in folders):
-        locked.update(previous.pins, map(package_of, previous.lock.request.conda if previous.lock else ()))
+        locked.update(
+            previous.pins, previous.dev, map(package_of, previous.lock.request.conda if previous.lock else ())
+        )
     absent = [name for name in options.upgrade_packages if canonicalize_name(name) not in locked]
     if locked and absent:
         raise BadInput(f"{', '.join(absent)} is not in the lock.", "requirements.lock lists what can be upgraded.")

@@ -1,5 +1,6 @@
 """`make` for one environment: request, hardware, project, resolution, environment, files. Nothing is written here."""
 
+import shlex
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,23 +14,27 @@ from envbuild.folder.config import Config
 from envbuild.folder.demands import Demands
 from envbuild.folder.environment import Environment
 from envbuild.folder.lock import Lock, fingerprint
-from envbuild.folder.pins import Move, moves
+from envbuild.folder.pins import Move, moves, parse_pins
 from envbuild.folder.previous import PreviousLock, read_previous, what_stays
 from envbuild.folder.update import Contents
 from envbuild.image.assemble import Parts, assemble
 from envbuild.image.base import Bases, judge_base
 from envbuild.machine.gpus import expand_auto, local_driver
 from envbuild.matrix.catalogue import Matrix
+from envbuild.projects.capture import venvs_in
 from envbuild.render.files import render
 from envbuild.render.recipe import recipe_of
 from envbuild.render.smoke_config import expected_on_host
 from envbuild.render.templates import load_templates
 from envbuild.resolve.conflicts import Refused
+from envbuild.settle.capture import differences
 from envbuild.settle.project import OpenProject
+from envbuild.settle.side_locks import add_side_locks
 from envbuild.settle.solving import Solved
 from envbuild.stack.alternatives import Alternative
 from envbuild.stack.decided import saved_part
 from envbuild.stack.request import Request, read_hardware, require_sound
+from envbuild.world.files import from_folder
 from envbuild.world.processes import Show
 from envbuild.world.settings import read_settings
 
@@ -44,6 +49,7 @@ class MakeOptions(NamedTuple):
     with_files: tuple[str, ...] = ()  # added to those that envbuild.toml names
     measure: bool = False  # read the GPU wheels that no row covers
     dry_run: bool = False
+    is_capturing: bool = False
     command_is_typed: bool = False  # and not only found in envbuild.toml, where anyone may have put it
 
 
@@ -108,17 +114,29 @@ def make_environment(config: Config, folder: Path, matrix: Matrix, options: Make
                 solved, rehearsed = project.mend(request, start, environment_of, options.command_is_typed)
         except Refused as refused:
             return Made(refused.findings, alternatives=refused.alternatives)
-        environment = environment_of(solved)
+        side = add_side_locks(environment_of(solved), config.with_files, solved, kept, project.solving)
+    environment, basis = side.environment, project.basis._replace(dev=side.dev_digest)
     files, image = render(environment, templates.result(), project.solving.matrix, config)
 
     plan, base = environment.plan.summary(), environment.base
     held = [hold for hold in solved.held if all(hold.requirement != limit.requirement for limit in plan.limits)]
     plan = plan._replace(notes=(*plan.notes, *solved.notes, *notes), limits=(*plan.limits, *held))
     findings = [*project.findings(solved, rehearsed), *environment.sources.findings]
-    findings += [*unmeasured, *base.findings, *judge_base(base.image, plan.python, matrix)]
-    contents = Contents(files, config.saving(solved.request), _lock(solved, project.basis, plan, environment, image))
+    findings += [*side.findings, *unmeasured, *base.findings, *judge_base(base.image, plan.python, matrix)]
+    contents = Contents(files, config.saving(solved.request), _lock(solved, basis, plan, environment, image))
     moved = _moves(previous, environment)
-    notes = [*project.notes, *project.notes_on_files(solved), *environment.context.notes, *_not_moved(kept, moved)]
+    if options.is_capturing:
+        moved = tuple(differences(solved))
+    elif not previous.lock and not config.request.captured:
+        for venv in venvs_in(from_folder(folder, solved.request.root), matrix)[:1]:
+            project.notes.append(f"If {venv} works, keep its releases by adding --from {shlex.quote(venv)}.")
+    notes = [
+        *side.notes,
+        *project.notes,
+        *project.notes_on_files(solved),
+        *environment.context.notes,
+        *_not_moved(kept, moved),
+    ]
     shown = plan._replace(notes=(*plan.notes, *notes), inferred=_not_shown_as_held(solved.request, plan))
     return Made(ranked(findings), shown, (), image, base.reference, moved, contents)
 
@@ -159,7 +177,10 @@ def _lock(solved: Solved, basis: Basis, plan: LockedPlan, environment: Environme
 def _moves(previous: PreviousLock, environment: Environment) -> tuple[Move, ...]:
     if not previous.lock:
         return ()
-    changes, base = moves(previous.pins, environment.pins), environment.base
+    changes, base = (
+        moves(previous.pins | previous.dev, environment.pins | parse_pins(environment.dev_lock)),
+        environment.base,
+    )
     if previous.lock.base_digest not in ("", base.digest):
         changes.append(Move("the base image", previous.lock.base_digest, base.digest or base.image))
     return tuple(changes)

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from envbuild.core.errors import BadInput, Unknown
 from envbuild.core.findings import Finding
-from envbuild.core.reference import Reference
 from envbuild.folder.drift import unlocked_edits
 from envbuild.folder.lock import Lock
 from envbuild.folder.migrate import unrecorded_source
@@ -20,6 +19,7 @@ from envbuild.folder.source import read_manifest, reading_source, require_record
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.build_context import Changes, changes_for_job
 from envbuild.runners.dispatch import gpus_at, on_nodes, runner_for, sees_this_machine
+from envbuild.runners.image_files import checked_image
 from envbuild.runners.job import Job, Started, Watch, cache_folder, log_path
 from envbuild.runners.location import HOST, Location, parse_location
 from envbuild.workflows.in_venv import ChosenVenv, choose_venv, without_engine
@@ -27,6 +27,7 @@ from envbuild.workflows.jobs import (
     Source,
     default_folder,
     launcher_for,
+    locations_for,
     read_source,
     with_paths_from,
     with_usual_variables,
@@ -38,7 +39,7 @@ from envbuild.world.processes import Deadline, Show
 
 
 class RunOptions(NamedTuple):
-    on: str = "local"
+    on: str = ""
     image: str = ""
     engine: str = ""
     settings: RunSettings = RunSettings()  # over those of envbuild.toml
@@ -48,6 +49,7 @@ class RunOptions(NamedTuple):
     progress: Show = lambda _: None
     venv: Path | None = None
     discard_files: bool = False
+    dev: bool = False
 
 
 class Ran(NamedTuple):
@@ -58,7 +60,9 @@ class Ran(NamedTuple):
 
 
 def run(folder: Path | None, command: tuple[str, ...], matrix: Matrix, options: RunOptions) -> Ran:
-    location = parse_location(options.on)
+    options = options._replace(image=options.image and checked_image(options.image))
+    on = options.on or ("" if command else "local")  # a shell is for this machine
+    (location,) = locations_for([on] if on else [], folder, options.image, options.progress)
     if venv := choose_venv(options.venv, [location], options.image):
         location, folder = without_engine(location), folder or venv.folder
     _check(command, location, options)
@@ -66,11 +70,17 @@ def run(folder: Path | None, command: tuple[str, ...], matrix: Matrix, options: 
         folder = folder or default_folder([location], options.image)
     source = read_source(folder) if folder else Source(project=Path.cwd())
     findings = []
+    if venv and command:
+        venv.require_own_program(command[0])
+    if venv and options.dev:
+        venv.require_dev_tools()
     job = training_job(command or ("bash",), source, location, matrix, options, venv)
     if folder and source.lock:
         findings = unlocked_edits(folder, source.lock) + (venv.stale(folder, source.lock) if venv else [])
         findings += _source_drift(folder, source.lock, job, location, bool(venv))
-        job = job._replace(build=partial(_build, folder, source.lock, matrix, options.progress))
+        job = job._replace(build=partial(_build, folder, source.lock, matrix, options))
+        if options.dev and not job.bare:
+            job = job._replace(image=source.lock.dev_image)
     for finding in findings:
         options.progress(finding.text())
 
@@ -110,8 +120,8 @@ def stop(name: str, progress: Show) -> None:
 
 
 def _check(command: tuple[str, ...], location: Location, options: RunOptions) -> None:
-    if options.image:
-        Reference.parse(options.image)
+    if options.dev and options.image:
+        raise BadInput("--dev adds tools to the folder's own image, so it cannot go with --image.", "Drop one of them.")
     if not command and (location.is_scheduler or options.detach or options.nodes):
         raise BadInput("There is no command to run.", "Put it after two dashes: envbuild run -- python train.py")
     if options.detach and location.kind in ("host", "apptainer"):
@@ -209,14 +219,18 @@ def _usual_gpus(location: Location, progress: Show) -> str:
     return "none"
 
 
-def _build(folder: Path, lock: Lock, matrix: Matrix, progress: Show, engine: Engine) -> None:
-    from envbuild.workflows.build import BuildOptions, build
+def _build(folder: Path, lock: Lock, matrix: Matrix, options: RunOptions, engine: Engine) -> None:
+    from envbuild.workflows.build import BuildOptions, build, build_dev_layer
 
-    progress(f"{engine.name} does not have {lock.image}, so it is built first.")
-    options = BuildOptions(apt_mirror=os.environ.get("APT_MIRROR", ""), audit=False, progress=progress)
-    for finding in build(folder, lock, engine.builder(), matrix, options).findings:
-        if finding.cause != "drift":  # which has been named
-            progress(finding.text())
+    building = BuildOptions(apt_mirror=os.environ.get("APT_MIRROR", ""), audit=False, progress=options.progress)
+    if not (options.dev and engine.inspect(lock.image)):
+        options.progress(f"{engine.name} does not have {lock.image}, so it is built first.")
+        for finding in build(folder, lock, engine.builder(), matrix, building).findings:
+            if finding.cause != "drift":  # which has been named
+                options.progress(finding.text())
+    if options.dev:
+        options.progress("Adding the development tools")
+        build_dev_layer(folder, lock, engine.builder(), matrix, building)
 
 
 def _watch(progress: Show) -> Watch:

@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 
 from envbuild.core.errors import BadInput, EnvbuildError
 from envbuild.core.findings import FAIL, UNKNOWN, Finding, ranked
-from envbuild.core.reference import Reference
 from envbuild.folder.lock import Lock
 from envbuild.folder.run_settings import RunSettings
 from envbuild.folder.update import read_config
 from envbuild.matrix.catalogue import Matrix
 from envbuild.render.smoke_config import expected_on_host
 from envbuild.runners.dispatch import gpus_at, on_nodes, run_job
+from envbuild.runners.image_files import checked_image
 from envbuild.runners.job import Job, Watch
-from envbuild.runners.location import HOST, Location, parse_location
+from envbuild.runners.location import HOST, Location
 from envbuild.stack.request import read_framework
 from envbuild.suite import views
 from envbuild.suite.config import DEFAULT_TIMEOUT, Choices, Expected, PlannedGpu, is_chosen
@@ -29,7 +29,14 @@ from envbuild.suite.report import Report, Step
 from envbuild.suite.trial.records import DEFAULT_STEPS, TRAINING, Trial
 from envbuild.virtualenv.state import suite_command
 from envbuild.workflows.in_venv import ChosenVenv, choose_venv, without_engine
-from envbuild.workflows.jobs import Source, default_folder, launcher_for, read_source, with_usual_variables
+from envbuild.workflows.jobs import (
+    Source,
+    default_folder,
+    launcher_for,
+    locations_for,
+    read_source,
+    with_usual_variables,
+)
 from envbuild.workflows.run import RunOptions, training_job
 from envbuild.workflows.smoke_nodes import AllReduce, all_reduce_command
 from envbuild.workflows.smoke_training import completed, for_a_trial, placed_trial
@@ -92,15 +99,14 @@ class Smoked(NamedTuple):
 
 
 def smoke_folder(folder: Path | None, matrix: Matrix, options: SmokeOptions) -> Smoked:
-    options = options._replace(on=tuple(dict.fromkeys(options.on or ("local",))))
+    options = options._replace(on=tuple(dict.fromkeys(options.on)))
     if options.framework:
         options = options._replace(framework=read_framework(options.framework, matrix)[0].name)
-    if options.image:
-        Reference.parse(options.image)
+    options = options._replace(image=options.image and checked_image(options.image))
     if options.nodes and (options.only or options.checks or options.command):
         fix = "Use --only, --check and a command in a run without it."
         raise BadInput("--nodes runs an all-reduce and nothing else.", fix)
-    locations = [parse_location(text) for text in options.on]
+    locations = locations_for(options.on, folder, options.image, options.progress)
     if venv := choose_venv(options.venv, locations, options.image):
         locations, folder = list(map(without_engine, locations)), folder or venv.folder
     else:

@@ -20,6 +20,12 @@ class File(NamedTuple):
         return Path(unquote(urlsplit(self.url).path)).name
 
 
+def file_of(link: str) -> File:
+    """As a conda lock writes it, with its hash after a #."""
+    url, _, sha256 = link.strip().partition("#")
+    return File(url, sha256)
+
+
 def sha256_of(path: Path) -> str:
     digest = hashlib.sha256()
     with path.open("rb") as file:

@@ -28,6 +28,7 @@ class BuildJob(NamedTuple):
     arguments: dict[str, str]
     network: str = ""
     cold: bool = False
+    dockerfile: str = "Dockerfile"
 
 
 class Engine:
@@ -120,7 +121,7 @@ class Engine:
             return stream([*command, str(job.context)], show, environment)
 
     def _build_flags(self, job: BuildJob) -> list[str]:
-        flags = ["--platform", job.platform, "--file", str(job.folder / "Dockerfile"), *each("--tag", job.tags)]
+        flags = ["--platform", job.platform, "--file", str(job.folder / job.dockerfile), *each("--tag", job.tags)]
         if job.cold:
             flags.append("--no-cache")
         if network := job.network or self.usable_network:

@@ -201,3 +201,11 @@ def test_lightning_starts_two_processes_within_one_task(real_torch):
     done = run(*SLURM, "--", "python", "fit.py")
     assert "rank 0 of 2 took 2" in done.stdout, done.stdout
     assert "rank 1 of 2 took 2" in done.stdout
+
+
+def test_a_sif_that_build_wrote_trains(real_torch, tmp_path):
+    assert result("build", "--apt-mirror", "base", "--no-audit", "--output", tmp_path / "env.sif")["exit"] == 0
+    no_engine = {"DOCKER_HOST": f"unix://{tmp_path}/none", "ENVBUILD_ENGINE": "docker"}
+    done = run(*SLURM, "--image", tmp_path / "env.sif", "--nodes", 2, "--", "python", "ddp.py", env=no_engine)
+    assert "rank 1 learnt 3.00" in done.stdout, done.stdout + done.stderr
+    assert result("build", "--apt-mirror", "base", "--no-audit", "--output", tmp_path / "env.sif")["exit"] == 0

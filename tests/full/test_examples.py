@@ -1,8 +1,10 @@
 """Each example, trained by following its guide."""
 
 import os
+import sys
 
 import pytest
+from uv import find_uv_bin
 
 from tests.support.guides import Step, follow, require_learning, steps
 from tests.support.running import PINNED_BASE, ROOT, run, shell, summarised
@@ -60,3 +62,18 @@ def test_another_example_with_no_docker(example, tmp_path):
     train = [Step("envbuild install --venv .venv", []), Step("envbuild run --venv .venv -- python train.py", TRAINS)]
     require_learning(follow([*planned(example), *train], tmp_path, lambda _: PINNED_BASE))
     require_first_steps(tmp_path, "--venv", ".venv")
+
+
+def test_the_team_guide_with_no_route_on_the_cluster(tmp_path):
+    """From the bundle on, each command has a network namespace of its own and an empty cache."""
+    cut_off = f"unshare --map-root-user --net env XDG_CACHE_HOME={tmp_path}/cache UV_CACHE_DIR={tmp_path}/cache/uv "
+    listed = steps(ROOT / "docs/guides/team.md")
+    listed = [step._replace(command=cut_off + step.command) if ".venv" in step.command else step for step in listed]
+    printed = follow(listed, tmp_path, lambda _: PINNED_BASE)
+    for training in printed.split("device: cpu")[1:]:
+        require_learning(training)
+    assert printed.count("device: cpu") == 2
+    for system in ("aarch64-apple-darwin", "x86_64-pc-windows-msvc"):
+        lock = tmp_path / "examples/jax-spirals/gpu-env/requirements-cpu.lock"
+        options = ["--python", sys.executable, "--python-platform", system, "--target", tmp_path / system]
+        shell(find_uv_bin(), "--system-certs", "pip", "install", "--require-hashes", *options, "-r", lock)

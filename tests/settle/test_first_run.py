@@ -180,3 +180,12 @@ def test_a_pin_that_gives_way_goes_to_a_release_with_code_for_the_gpu_even_if_to
     assert made["causes"] == ["pin-moved"]
     assert within(pins()["faiss-gpu"], ">1.8")
     assert pins()["torch"] == "2.7.1"
+
+
+def test_a_release_that_the_code_asserts_is_taken_or_the_verdict_is_fail(project):
+    made = start("torch\nrich", code="import rich as r\nassert r.__version__ == '13.0.0'")
+    assert made["causes"] == []
+    assert pins()["rich"] == "13.0.0"
+    assert_settled()
+    Path("requirements.txt").write_text("torch\nrich>=13.7")
+    assert make_here()["causes"] == ["import-failed"]

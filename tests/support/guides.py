@@ -21,7 +21,8 @@ class Step(NamedTuple):
 
     @property
     def downloads_a_framework(self):
-        return bool(re.match(r"envbuild (run|install|build|smoke)", self.command)) and "--dry-run" not in self.command
+        downloads = re.match(r"envbuild (run|install|build|bundle|smoke)|python|laptop", self.command)
+        return bool(downloads) and "--dry-run" not in self.command
 
 
 def steps(guide):

@@ -13,5 +13,6 @@ def build_text(images: list[Built], sbom: Path | None = None) -> str:
         if built.audit:
             parts.append(audit_text(built.audit, False))
         pushed = [("Pushed", digest) for digest in built.pushed]
-        parts.append(labelled([("Image", built.lock.image), ("Id", built.id), *pushed, ("Contents", sbom)]))
+        files = [("File", built.output), ("Contents", sbom)]
+        parts.append(labelled([("Image", built.lock.image), ("Id", built.id), *pushed, *files]))
     return "\n\n".join(parts)

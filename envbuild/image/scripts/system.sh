@@ -9,6 +9,7 @@
 # The source that was used is recorded in /etc/envbuild/system-packages.
 #
 # With UNPACK_INTO, the packages may be non-free, and are unpacked there without what they depend on.
+# With ONLY_NAMES, it installs nothing, and fails if a name is unknown.
 set -eu
 date=$1
 shift
@@ -48,6 +49,8 @@ fetch() {
     patiently -o APT::Update::Error-Mode=any update -qq || return 1
     if [ -n "${UNPACK_INTO:-}" ]; then
         patiently download -qq -- "$@" && return
+    elif [ -n "${ONLY_NAMES:-}" ]; then
+        patiently install --simulate -qq --no-install-recommends -- "$@" && exit
     else
         patiently install --download-only -y -qq --no-install-recommends -- "$@" && return
     fi

@@ -53,6 +53,8 @@ class PackageRules(NamedTuple):
     cuda: str
     framework: str
     framework_pins: str
+    gpu_parts: str
+    dev_tools: tuple[str, ...]
     rdma: tuple[str, ...]
     nvcc: str
     nvcc_from: str

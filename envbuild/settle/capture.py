@@ -1,0 +1,41 @@
+"""How a lock differs from the environment that was captured."""
+
+from envbuild.core.decisions import package_of
+from envbuild.core.findings import WARN, Finding
+from envbuild.core.versions import admits_python, within
+from envbuild.folder.pins import Move
+from envbuild.settle.solving import Solved
+from envbuild.stack.request import CONFIG
+
+
+def differences(solved: Solved) -> list[Move]:
+    project, moves = solved.project, []
+    pythons = [line.removeprefix("python") for line in solved.request.captured if line.startswith("python==")]
+    if pythons and not admits_python(pythons[0], solved.python):
+        moves.append(Move("python", pythons[0].strip("=.*"), solved.python))
+    before = {line.name: line.requirement.url or "unknown" for line in project.requirements if line.is_captured}
+    before |= {pin.name: pin.exact for pin in project.locked if pin.is_captured}
+    before |= {name: "a file" for name in project.private if name in map(package_of, solved.request.captured)}
+    from_conda = set(map(package_of, solved.request.conda))
+    for name in sorted({*before, *solved.pins} - from_conda):
+        pin, was = solved.pins.get(name), before.get(name)
+        now = pin and (pin.version or pin.url)
+        if now != was and not (pin and was and pin.version and _is_release(was) and within(pin.version, f"=={was}")):
+            moves.append(Move(name, was, now))
+    return moves
+
+
+def about_the_capture(solved: Solved) -> list[Finding]:
+    """`pip freeze` gives no release for most packages that conda installed."""
+    pinned = {pin.name for pin in solved.project.locked}
+    lines = [line for line in solved.project.requirements if line.is_captured and not line.requirement.url]
+    unknown = [line.name for line in lines if line.name not in pinned and line.name in solved.pins]
+    if not unknown:
+        return []
+    message = f"The captured list gives no release of {', '.join(unknown)}, so the lock may have others."
+    fix = f"Give --from the environment's folder, or write their releases under `captured` in {CONFIG}."
+    return [Finding("pin-moved", WARN, message, fix)]
+
+
+def _is_release(text: str) -> bool:
+    return text[:1].isdigit()

@@ -1,0 +1,40 @@
+"""The locks that `--with cpu` and `--with dev` add. They follow the training's, and never change it."""
+
+from typing import NamedTuple
+
+from envbuild.core.findings import Finding
+from envbuild.folder.basis import digest
+from envbuild.folder.environment import Environment
+from envbuild.folder.previous import PreviousLock
+from envbuild.settle.solving import Solved, Solving
+
+
+class WithSideLocks(NamedTuple):
+    environment: Environment
+    notes: list[str]
+    findings: list[Finding]
+    dev_digest: str
+
+
+def add_side_locks(
+    environment: Environment, wanted: tuple[str, ...], solved: Solved, kept: PreviousLock, solving: Solving
+) -> WithSideLocks:
+    notes: list[str] = []
+    findings: list[Finding] = []
+    dev_digest = ""
+    if "cpu" in wanted:
+        from envbuild.resolve.cpu_lock import lock_for_cpus
+
+        lock = lock_for_cpus(solved.resolution, environment.sources.compiled, kept.cpu, solving.resolver)
+        environment = environment._replace(cpu_lock=lock.text)
+        notes += lock.notes
+        findings += lock.findings
+    if "dev" in wanted:
+        from envbuild.projects.dev_tools import read_dev_tools
+        from envbuild.resolve.dev_lock import lock_dev_tools
+
+        tools = read_dev_tools(solved.request, solving.folder, solving.matrix)
+        lock = lock_dev_tools(tools, solved.request, solved.resolution, kept.dev, solving.resolver)
+        environment, dev_digest = environment._replace(dev_lock=lock.text), digest(tools.lines)
+        findings += lock.findings
+    return WithSideLocks(environment, notes, findings, dev_digest)
