@@ -15,19 +15,14 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from tools import bench_trial
+from tools import bench_trial, bench_way
+from tools.bench_way import PLAIN_DOCKERFILE
 from tools.scaling import BASE, reading, scaling
 from tools.timing import Command, Cost, in_turn, once, ratio, report
 
 SCRATCH = Path(".scratch/bench").resolve()
 ENVBUILD, PYTHON = SCRATCH / "venv/bin/envbuild", SCRATCH / "venv/bin/python"
 UV = [find_uv_bin(), "--quiet", "--system-certs"]
-PLAIN_DOCKERFILE = """FROM {base}
-RUN apt-get update && apt-get install -y --no-install-recommends gcc g++ libpython3-dev && rm -rf /var/lib/apt/lists/*
-COPY requirements.txt /
-RUN --mount=type=secret,id=ca python3 -m venv /opt/venv \\
- && /opt/venv/bin/pip install --cert /run/secrets/ca --no-cache-dir -r /requirements.txt
-"""
 
 
 def output(*command: str | Path) -> str:
@@ -265,11 +260,22 @@ def watch() -> Iterator[bool]:
     yield from bench_trial.watch(SCRATCH / "watch")
 
 
+def venv() -> Iterator[bool]:
+    return bench_way.in_a_venv(ENVBUILD, SCRATCH)
+
+
+def image() -> Iterator[bool]:
+    return bench_way.in_an_image(ENVBUILD, SCRATCH)
+
+
+def slowest() -> Iterator[bool]:
+    if folder := os.environ.get("ENVBUILD_BENCH_REPOSITORIES"):
+        yield from bench_way.slowest(ENVBUILD, Path(folder))
+
+
 def main() -> int:
-    benchmarks = {
-        one.__name__: one
-        for one in (check, make, capped, repository, diagnose, doctor, build, audit, install, run, watch, scale)
-    }
+    every = (check, make, capped, repository, diagnose, doctor, build, audit, install, run, watch, scale)
+    benchmarks = {one.__name__: one for one in (*every, venv, image, slowest)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(benchmarks))
     names = parser.parse_args().names or benchmarks

@@ -10,7 +10,7 @@ from itertools import takewhile
 import click
 
 from envbuild import __version__
-from envbuild.cli.output import report_error
+from envbuild.cli.output import report_error, say
 from envbuild.core.errors import BadInput, EnvbuildError, Unknown
 from envbuild.core.secrets import redact
 
@@ -62,6 +62,12 @@ def main() -> None:
         getattr(stream, "reconfigure", lambda **_: None)(errors="backslashreplace")
     gc.set_threshold(50_000)  # start-up makes many objects and no garbage
     sys.setswitchinterval(0.0002)  # or each file that is read waits 5 ms for a thread that is importing
+    if sys.argv[1:2] in (["make"], ["install"]):
+        from envbuild.cli.repeat import earlier_answer
+
+        if answer := earlier_answer():
+            say(answer)
+            sys.exit(0)
     status = _run("--json" in takewhile(lambda word: word != "--", sys.argv[1:]))
     gc.freeze()  # or Python spends longer collecting on the way out than `check` spent deciding
     sys.exit(status)

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from envbuild.cli import options
-from envbuild.cli.output import finish, progress
+from envbuild.cli.output import finish, progress, showing_time
 from envbuild.cli.views.build import build_text
 from envbuild.image.sbom import SBOM_MARK
 from envbuild.matrix.locate import load_matrix
@@ -52,6 +52,7 @@ def command(folder: Path, sbom: Path | None, force: bool, json: bool, **given: A
       envbuild build gpu-env --tag registry.example.com/team/train:1 --push
     """
     require_replaceable(sbom, SBOM_MARK, force)
-    images = build_folder(folder, load_matrix(), BuildOptions(sbom=sbom, force=force, progress=progress, **given))
+    with showing_time():
+        images = build_folder(folder, load_matrix(), BuildOptions(sbom=sbom, force=force, progress=progress, **given))
     conclusion = "built. It has not run on a GPU; `envbuild smoke` does that."
     return finish(findings_of(images), build_text(images, sbom), json, conclusion, **build_fields(folder, images))

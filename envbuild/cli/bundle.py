@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from envbuild.cli import options
-from envbuild.cli.output import finish, progress
+from envbuild.cli.output import finish, progress, showing_time
 from envbuild.cli.views.plan import labelled
 from envbuild.matrix.locate import load_matrix
 from envbuild.stack.request import DEFAULT_FOLDER
@@ -23,7 +23,8 @@ def command(target: Path, folder: Path, json: bool) -> int:
       envbuild bundle ../bundle
       envbuild install --venv .venv --bundle ../bundle
     """
-    bundled = make_bundle(target, folder, load_matrix(), progress)
+    with showing_time():
+        bundled = make_bundle(target, folder, load_matrix(), progress)
     text = labelled([("Bundle", f"{target}: {bundled.files} files, {bundled.size / 1e9:.2f} GB")])
     conclusion = (
         f"copy it with the project, and run `envbuild install --venv .venv --bundle {shlex.quote(str(target))}`."

@@ -4,10 +4,12 @@ from typing import Any
 import click
 
 from envbuild.cli import options
-from envbuild.cli.output import finish, progress
+from envbuild.cli.output import finish, progress, result_text, showing_time
+from envbuild.cli.repeat import remember
 from envbuild.cli.views.install import install_text
 from envbuild.matrix.locate import load_matrix
 from envbuild.stack.request import DEFAULT_FOLDER
+from envbuild.workflows.inputs import files_read
 from envbuild.workflows.install import InstallOptions, install
 
 
@@ -35,8 +37,14 @@ def command(folder: Path, venv: Path, json: bool, **given: Any) -> int:
       envbuild install --venv .venv
       envbuild run --venv .venv -- python train.py
     """
-    installed = install(folder, venv, load_matrix(), InstallOptions(progress=progress, **given))
+    matrix = load_matrix()
+    with showing_time():
+        installed = install(folder, venv, matrix, InstallOptions(progress=progress, **given))
     conclusion = "installed, and not checked."
     if installed.checked:
         conclusion = "installed. It has not run on a GPU; `envbuild smoke --venv` does that."
+    if installed.is_settled and not given["bundle"]:
+        again = installed._replace(moved=())
+        text = result_text(again.findings, install_text(again), json, conclusion, **again.fields())
+        remember(text, [folder, *files_read(folder, again.lock, matrix)], [again.venv])
     return finish(installed.findings, install_text(installed), json, conclusion, **installed.fields())

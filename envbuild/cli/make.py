@@ -5,14 +5,17 @@ from typing import Any
 import click
 
 from envbuild.cli import options
-from envbuild.cli.output import finish, progress, say
+from envbuild.cli.output import finish, progress, result_text, say, showing_time
+from envbuild.cli.repeat import remember
 from envbuild.cli.views.made import made_text
 from envbuild.core.errors import BadInput
 from envbuild.core.findings import OK, WARN, Finding, ranked, verdict
 from envbuild.folder.config import WITH_FILES
+from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.locate import load_matrix
 from envbuild.stack.request import DEFAULT_FOLDER, Request
-from envbuild.workflows.make import capture, make, with_paths_from
+from envbuild.workflows.inputs import files_read
+from envbuild.workflows.make import MadeFolder, capture, make, with_paths_from
 from envbuild.workflows.make_environment import MakeOptions
 
 
@@ -103,12 +106,10 @@ def command(
         given["captured"] = capture(source, load_matrix())
     request = with_paths_from(out, Request(command=given.pop("words"), **given))
     names = tuple(name for listed in upgrade for name in listed.split(",") if name)
-    made = make(
-        request,
-        out,
-        load_matrix(),
-        MakeOptions("" in upgrade, names, force, locked, progress, mend, with_files, measure, dry_run),
-    )
+    matrix = load_matrix()
+    chosen = MakeOptions("" in upgrade, names, force, locked, progress, mend, with_files, measure, dry_run)
+    with showing_time():
+        made = make(request, out, matrix, chosen)
     findings, text, fields = made.findings, made_text(made), made.fields()
     if ci and verdict(findings) in (OK, WARN):
         from envbuild.workflows.ci import write_pipeline
@@ -118,10 +119,21 @@ def command(
     done = "the folder is up to date." if locked else f"next, run `envbuild build {shlex.quote(str(out))}`."
     if dry_run:
         done = "nothing was written."
+    if not (upgrade or locked or mend or measure or dry_run or source or ci or build or smoke or force):
+        _remember(made, matrix, json, done)
     if (build or smoke) and verdict(findings) in (OK, WARN):
         say(text + "\n", err=json)
         (findings, text), done = _go_on(findings, out, engine, smoke, fields), "done."
-    return finish(findings, text, json, done, **fields)
+    return finish(findings, text, json, done, lead=bool(text) and not (build or smoke), **fields)
+
+
+def _remember(made: MadeFolder, matrix: Matrix, json: bool, done: str) -> None:
+    one = made.environments.get("")
+    if not one or not one.contents or not one.is_settled:
+        return
+    again = made._replace(environments={"": one._replace(moved=())})
+    text = result_text(made.findings, made_text(again), json, done, lead=True, **again.fields())
+    remember(text, files_read(made.folder, one.contents.lock, matrix), [made.folder])
 
 
 def _go_on(

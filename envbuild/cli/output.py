@@ -3,14 +3,17 @@
 import os
 import re
 import sys
-from collections.abc import Iterable
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
 
 from envbuild.cli.views.plan import plan_text
 from envbuild.core.errors import BadInput, EnvbuildError
-from envbuild.core.findings import EXIT_CODES, Finding, as_json, ranked, verdict
+from envbuild.core.findings import EXIT_CODES, WARN, Finding, as_json, ranked, verdict
 
 _COLOURS = {"ok": "green", "pass": "green", "warn": "yellow", "fail": "red", "error": "red", "unknown": "magenta"}
 
@@ -29,25 +32,74 @@ def say(text: str, err: bool = False) -> None:
 
 
 def progress(text: str) -> None:
-    say(text, err=True)
+    with _CLOCK.interrupted():
+        say(text, err=True)
+
+
+class _Clock:
+    """On a terminal, the seconds for which the last step has been running, on a line that is written over."""
+
+    def __init__(self) -> None:
+        self._lock, self._since, self._is_shown = threading.Lock(), time.monotonic(), False
+
+    @contextmanager
+    def interrupted(self) -> Iterator[None]:
+        with self._lock:
+            if self._is_shown:
+                click.echo("\r\x1b[K", err=True, nl=False)
+            self._since, self._is_shown = time.monotonic(), False
+            yield
+
+    def run(self, ended: threading.Event) -> None:
+        while not ended.wait(1):
+            with self._lock:
+                if (seconds := int(time.monotonic() - self._since)) >= 2:
+                    click.echo(f"\r  still at it, {seconds} s", err=True, nl=False)
+                    self._is_shown = True
+
+
+_CLOCK = _Clock()
+
+
+@contextmanager
+def showing_time() -> Iterator[None]:
+    ended = threading.Event()
+    clock = threading.Thread(target=_CLOCK.run, args=(ended,), daemon=True)
+    if sys.stderr.isatty():
+        clock.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        with _CLOCK.interrupted():
+            pass
+
+
+def result_text(
+    findings: Iterable[Finding], text: str, json: bool, conclusion: str = "", lead: bool = False, **fields: Any
+) -> str:
+    """`conclusion` closes the text if nothing is wrong. With `lead`, warnings come before the text."""
+    listed = ranked(findings)
+    if json:
+        return _json_text(as_json(listed, **fields))
+    closing = [finding.text() for finding in listed]
+    if lead and verdict(listed) == WARN:
+        return "\n\n".join(filter(None, [*closing, text, f"With the warnings above: {conclusion}"]))
+    if conclusion and not closing:
+        closing = [f"ok: {conclusion}"]
+    return "\n\n".join(filter(None, [text, *closing]))
 
 
 def finish(findings: Iterable[Finding], text: str, json: bool, conclusion: str = "", **fields: Any) -> int:
-    """Print a result and give its exit code. `conclusion` closes the text if nothing is wrong."""
+    """Print a result and give its exit code."""
     listed = ranked(findings)
-    if json:
-        _print_json(as_json(listed, **fields))
-    else:
-        closing = [finding.text() for finding in listed]
-        if conclusion and not closing:
-            closing = [f"ok: {conclusion}"]
-        say("\n\n".join(filter(None, [text, *closing])))
+    say(result_text(listed, text, json, conclusion, **fields))
     return EXIT_CODES[verdict(listed)]
 
 
 def report_error(error: EnvbuildError, json: bool) -> int:
     if json:
-        _print_json(as_json([error.finding], plan=error.plan and error.plan.as_json()))
+        click.echo(_json_text(as_json([error.finding], plan=error.plan and error.plan.as_json())))
     elif isinstance(error, BadInput):
         say(error.finding._replace(severity="error").text().replace(" [bad-input]", ""), err=True)
     else:
@@ -57,7 +109,7 @@ def report_error(error: EnvbuildError, json: bool) -> int:
     return error.exit_code
 
 
-def _print_json(result: dict[str, Any]) -> None:
+def _json_text(result: dict[str, Any]) -> str:
     import json
 
-    click.echo(json.dumps(result, indent=2))
+    return json.dumps(result, indent=2)

@@ -21,6 +21,8 @@ class State(NamedTuple):
     done: dict[str, str] = {}  # noqa: RUF012  (for each finished step, a hash of what it was given)
     packages: list[str] = []  # noqa: RUF012  (that envbuild installed; any other is the person's own)
     finished: bool = False
+    passed: str = ""  # a digest of all that the checks last passed on
+    checked_packages: list[str] = []  # noqa: RUF012  (which were installed then)
 
 
 def read_state(venv: Path) -> State | None:

@@ -56,6 +56,11 @@ class Installed(NamedTuple):
     def activate(self) -> str:
         return f". {shlex.quote(str(self.venv / 'bin/activate'))}"
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether another run would have nothing to try again."""
+        return self.done and all(finding.cause in ("missing-tool", "drift") for finding in self.findings)
+
     def fields(self) -> dict[str, Any]:
         """The fields of the JSON result."""
         return {
@@ -115,7 +120,7 @@ def install(folder: Path, venv: Path, matrix: Matrix, options: InstallOptions) -
         moved = steps.finish(folder.resolve(), lock.image, dev_image)
         findings += steps.findings + _lacks(lacking)
         if options.check:
-            findings += _final_checks(venv, project, lock, libraries, matrix, options)
+            findings += _final_checks(steps, project, lock, libraries, matrix, options)
 
     notes = list(steps.notes)
     if lock.request.steps:
@@ -170,13 +175,14 @@ def _explained(error: NoSolution, lacking: list[str] | None) -> EnvbuildError:
 
 
 def _final_checks(
-    venv: Path, project: Path, lock: Lock, libraries: list[str], matrix: Matrix, options: InstallOptions
+    steps: Installation, project: Path, lock: Lock, libraries: list[str], matrix: Matrix, options: InstallOptions
 ) -> list[Finding]:
-    from envbuild.virtualenv.checks import check_venv
-    from envbuild.workflows.audit import audit_venv
+    from envbuild.virtualenv.checks import Checks
 
-    findings = check_venv(venv, project if lock.request.project else None, options.progress)
-    if options.audit and verdict(findings) != FAIL:
-        options.progress("Auditing its GPU code")
-        findings += audit_venv(venv, lock, libraries, matrix).findings
-    return list(dict.fromkeys(findings))
+    def audit() -> list[Finding]:
+        from envbuild.workflows.audit import audit_venv
+
+        return audit_venv(steps.venv.path, lock, libraries, matrix).findings
+
+    checks = Checks(steps.venv, lock, project, audit if options.audit else None, options.progress)
+    return checks.run()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from envbuild.core.decisions import Decision, Source, package_of
 from envbuild.core.errors import BadInput
-from envbuild.core.findings import Finding, ranked
+from envbuild.core.findings import OK, WARN, Finding, ranked, verdict
 from envbuild.core.locked_plan import LockedPlan
 from envbuild.folder.basis import Basis
 from envbuild.folder.config import Config
@@ -61,6 +61,14 @@ class Made(NamedTuple):
     base: str = ""
     moved: tuple[Move, ...] = ()
     contents: Contents | None = None  # to write; None if nothing runs
+    knows_driver: bool = False
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether another run would write the same, whatever the network then answers."""
+        if not self.contents or self.contents.lock.request.prebuilt or verdict(self.findings) not in (OK, WARN):
+            return False
+        return not any(finding.cause in ("base-unpinned", "index-unreachable") for finding in self.findings)
 
     def fields(self) -> dict[str, Any]:
         return {
@@ -138,7 +146,7 @@ def make_environment(config: Config, folder: Path, matrix: Matrix, options: Make
         *_not_moved(kept, moved),
     ]
     shown = plan._replace(notes=(*plan.notes, *notes), inferred=_not_shown_as_held(solved.request, plan))
-    return Made(ranked(findings), shown, (), image, base.reference, moved, contents)
+    return Made(ranked(findings), shown, (), image, base.reference, moved, contents, bool(asked.request.driver))
 
 
 def _not_moved(kept: PreviousLock, moved: tuple[Move, ...]) -> list[str]:

@@ -54,7 +54,7 @@ class Settings(NamedTuple):
         lines = [
             f"machine {host} login {word(user)} password {word(password)}\n" for host, user, password in self.logins
         ]
-        return "".join(lines) + (read_text(Path(os.environ.get("NETRC") or os.path.expanduser("~/.netrc"))) or "")
+        return "".join(lines) + (read_text(_netrc_file()) or "")
 
     def environment(self) -> dict[str, str]:
         """The same in the variables that uv and an image build read."""
@@ -108,14 +108,34 @@ def _config_home() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or os.environ.get("APPDATA") or os.path.expanduser("~/.config"))
 
 
-def _pip_config() -> dict[str, str]:
-    if os.environ.get("PIP_CONFIG_FILE") == os.devnull:
-        return {}
+def settings_files() -> list[Path]:
+    return [*_pip_files(), *_uv_files(), _netrc_file()]
+
+
+def _netrc_file() -> Path:
+    return Path(os.environ.get("NETRC") or os.path.expanduser("~/.netrc"))
+
+
+def _pip_files() -> list[Path]:
+    given = os.environ.get("PIP_CONFIG_FILE")
+    if given == os.devnull:
+        return []
     files = [Path("/etc/xdg/pip/pip.conf"), Path("/etc/pip.conf"), Path(os.path.expanduser("~/.pip/pip.conf"))]
     files += [_config_home() / "pip" / "pip.conf", _config_home() / "pip" / "pip.ini", Path(sys.prefix, "pip.conf")]
-    files += [Path(given)] if (given := os.environ.get("PIP_CONFIG_FILE")) else []
+    return [*files, Path(given)] if given else files
+
+
+def _uv_files() -> list[Path]:
+    if given := os.environ.get("UV_CONFIG_FILE"):
+        return [Path(given)]
+    if os.environ.get("UV_NO_CONFIG", "").lower() in ("1", "true", "yes", "on"):
+        return []
+    return [_config_home() / "uv" / "uv.toml", Path("/etc/xdg/uv/uv.toml"), Path("/etc/uv/uv.toml")]
+
+
+def _pip_config() -> dict[str, str]:
     parser = configparser.RawConfigParser(strict=False)
-    for file in files:
+    for file in _pip_files():
         try:
             parser.read_string(read_text(file) or "")
         except configparser.Error:  # its own message would quote the line, which may hold a password
@@ -128,13 +148,7 @@ def _pip_config() -> dict[str, str]:
 
 def _uv_configs() -> Iterator[dict[str, Any]]:
     """The one that counts most comes first."""
-    if given := os.environ.get("UV_CONFIG_FILE"):
-        files = [Path(given)]
-    elif os.environ.get("UV_NO_CONFIG", "").lower() in ("1", "true", "yes", "on"):
-        files = []
-    else:
-        files = [_config_home() / "uv" / "uv.toml", Path("/etc/xdg/uv/uv.toml"), Path("/etc/uv/uv.toml")]
-    for file in files:
+    for file in _uv_files():
         try:
             yield tomli.loads(read_text(file) or "")
         except tomli.TOMLDecodeError as error:

@@ -37,7 +37,7 @@ def test_an_image_with_own_steps_its_tools_and_its_file(folder):
     image = set_up('steps = "../steps"\ndev = ["six"]\nwith = ["dev"]\n')
     built = result(*BUILD, "--output", "env.tar")
     assert built["exit"] == 0, built["text"]
-    imports_six = ("--", "python", "-c", "import six")
+    imports_six = ("--", "sh", "-c", "python -c 'import six' 2>/dev/null")
     assert run("run", "--gpus", "none", *imports_six).returncode == 1
     assert run("run", "--gpus", "none", "--dev", *imports_six).returncode == 0
     shell("docker", "rmi", *shell("docker", "images", "--quiet", f"{image}-dev-*").split())

@@ -24,7 +24,7 @@ RELEASES = [
     ("3.8", "tensorflow==2.4.4 protobuf<3.21", TENSORFLOW_2),
     ("3.10", "tensorflow==2.13.1", TENSORFLOW_2 + KERAS),
     ("3.10", "jax==0.4.23 jaxlib==0.4.23 optax==0.1.8 chex<0.1.86 numpy<2 scipy<1.12", JAX),
-    ("3.13", "jax optax tensorflow", JAX + TENSORFLOW_2),
+    ("3.13", "jax optax tensorflow numpy<2.6", JAX + TENSORFLOW_2),
     ("3.13", "torch", TORCH),
 ]
 LORA = """

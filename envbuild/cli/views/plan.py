@@ -15,7 +15,11 @@ def labelled(rows: Iterable[tuple[str, object]]) -> str:
     return "\n".join(lines)
 
 
-def plan_text(plan: LockedPlan, more: Iterable[tuple[str, object]] = (), driver_hint: str = "") -> str:
+Rows = Iterable[tuple[str, object]]
+
+
+def plan_text(plan: LockedPlan, more: Rows = (), driver_hint: str = "", changes: Rows = ()) -> str:
+    """The reasons come after what the person has to know."""
     source = "the default index" if plan.index == "default" else f"{plan.framework}'s own index"
     gpus = ", ".join(f"{gpu.name} (compute capability {gpu.capability})" for gpu in plan.gpus)
     return labelled(
@@ -26,10 +30,11 @@ def plan_text(plan: LockedPlan, more: Iterable[tuple[str, object]] = (), driver_
             ("Kernels", plan.archs and f"{plan.archs} ({plan.evidence})"),
             ("Python", f"{plan.python or 'any'} on {plan.platform}"),
             ("Driver", _driver(plan, driver_hint)),
+            *changes,
+            *(("Note", note) for note in plan.notes),
             *(("Not newer", line) for line in plan.passed_over),
             *(("Held", f"{limit.requirement}: {limit.reason}") for limit in plan.limits),
             *(("Inferred", f"{one.key} = {one.value}: {one.reason}") for one in plan.inferred),
-            *(("Note", note) for note in plan.notes),
             *more,
         ]
     )
