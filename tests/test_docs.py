@@ -18,7 +18,7 @@ from tests.support.running import FIXTURES, PINNED_BASE, ROOT, result, run
 
 PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "examples/README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # These need an engine, a cluster or an index with dates and real wheels, so here they are only parsed.
-ELSEWHERE = r"^(build|install|run|smoke(?! --host)|matrix refresh)|--smoke|--as-of|:latest|^make.* -- "
+ELSEWHERE = r"^(build|bundle|install|run|smoke(?! --host)|matrix refresh)|--smoke|--as-of|:latest|^make.* -- "
 # For each of the other commands, its exit status and a part of what it prints.
 OUTCOMES = {
     r"audit \.venv --gpu rtx5090": (1, "[arch-too-new]"),
