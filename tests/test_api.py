@@ -35,13 +35,15 @@ def test_what_check_cannot_use_is_refused_and_not_ignored(options):
 def test_the_example_in_the_manual(small, capsys, monkeypatch):
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/commands.md").read_text(), re.S)
     exec(example.replace("pypi_only=True", f"pypi_only=True, base_image={PINNED_BASE!r}"))
-    assert capsys.readouterr().out.startswith("fail envbuild make") and Path("gpu-env/Dockerfile").exists()
+    assert capsys.readouterr().out.startswith("fail envbuild make")
+    assert Path("gpu-env/Dockerfile").exists()
 
 
 def test_audit_and_smoke_return_what_json_prints():
     library = FIXTURES / "libraries/plain.so"
     printed = result("audit", library, "--gpu", "h100")
-    assert json.loads(json.dumps(api.audit(library, "h100"))).items() <= printed.items() and printed["findings"]
+    assert json.loads(json.dumps(api.audit(library, "h100"))).items() <= printed.items()
+    assert printed["findings"]
     smoked = api.smoke(on="local", image="a:1", engine="no-such-engine")
     assert smoked.items() <= result("smoke", "--image", "a:1", "--engine", "no-such-engine").items()
     assert smoked["verdict"] == "unknown"

@@ -81,9 +81,8 @@ def test_installed_outside_the_checkout_it_writes_the_headline_folder(source, tm
         cwd=tmp_path,
     )
     assert "\ntorch==" in (tmp_path / "gpu-env/requirements.lock").read_text()
-    assert (tmp_path / "gpu-env/smoke/suite/kernels/torch.py").exists() and (
-        tmp_path / "gpu-env/image/system.sh"
-    ).exists()
+    assert (tmp_path / "gpu-env/smoke/suite/kernels/torch.py").exists()
+    assert (tmp_path / "gpu-env/image/system.sh").exists()
 
 
 def test_version_help_and_usage_errors():
@@ -113,7 +112,8 @@ def test_a_fault_of_its_own_is_unknown_and_no_traceback():
     script = "import envbuild.cli as cli, envbuild.matrix.locate as r; r.Matrix = None; cli.main()"
     command = [sys.executable, "-c", script, "matrix", "--json"]
     done = subprocess.run(command, capture_output=True, text=True, env={**os.environ, "ENVBUILD_DEBUG": ""})
-    assert (done.returncode, done.stderr) == (3, "") and '"internal-error"' in done.stdout
+    assert (done.returncode, done.stderr) == (3, "")
+    assert '"internal-error"' in done.stdout
 
 
 def test_a_pipe_that_closes_early_ends_it_quietly():

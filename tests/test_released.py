@@ -20,11 +20,10 @@ def test_a_folder_opens_and_keeps_its_pins(folder, small, index):
     shutil.copytree(folder, "gpu-env")
     index.add("simple", wheel("numpy", "2.4.0"))
     made = make()
-    assert (made["verdict"], made["moved"]) == ("ok", []) and pins() == pins(folder)
-    assert (
-        make("--locked")["exit"] == 0
-        and Path("gpu-env/envbuild.toml").read_text() == (folder / "envbuild.toml").read_text()
-    )
+    assert (made["verdict"], made["moved"]) == ("ok", [])
+    assert pins() == pins(folder)
+    assert make("--locked")["exit"] == 0
+    assert Path("gpu-env/envbuild.toml").read_text() == (folder / "envbuild.toml").read_text()
 
 
 @pytest.mark.parametrize(("name", "flags"), INTERFACE["flags"].items())

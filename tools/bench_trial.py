@@ -9,7 +9,7 @@ from pathlib import Path
 
 from envbuild.suite.trial.records import Trial, TrialRules
 from envbuild.suite.trial.run import run_trial
-from envbuild.suite.trial.shelter import Setting
+from envbuild.suite.trial.shelter import TrialSetting
 from tools.timing import Cost, in_turn, ratio
 
 # Each has about 4 million parameters, and defines `step`.
@@ -64,7 +64,7 @@ def watch(project: Path) -> Iterator[bool]:
         return subprocess.run(COMMAND, cwd=project, env=os.environ | variables, capture_output=True, text=True).stdout
 
     def watched() -> str:
-        return run_trial(Trial(COMMAND, steps=4), TrialRules(), Setting(project, python, 600, variables)).log
+        return run_trial(Trial(COMMAND, steps=4), TrialRules(), TrialSetting(project, python, 600, variables)).log
 
     for name, model in MODELS.items():
         (project / "train.py").write_text(model + TIMED)

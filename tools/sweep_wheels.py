@@ -16,7 +16,7 @@ from typing import NamedTuple
 from uv import find_uv_bin
 
 from envbuild.binaries.archives import read_folder
-from envbuild.binaries.tree import Tree
+from envbuild.binaries.tree import BinaryTree
 from envbuild.core.versions import series
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.locate import shipped
@@ -86,7 +86,7 @@ def sweep(chosen: Set, matrix: Matrix, work: Path) -> bool:
     return subprocess.run(audit, env=environment).returncode == 0 and all(loaded)
 
 
-def load(name: str, cuda: str, tree: Tree, venv: Path, environment: dict[str, str], matrix: Matrix) -> bool:
+def load(name: str, cuda: str, tree: BinaryTree, venv: Path, environment: dict[str, str], matrix: Matrix) -> bool:
     """Its modules are imported, and then each library with GPU code is opened."""
     owner = f"{name} {tree.packages[name]}"
     modules = sorted({module for names in tree.top_levels.get(owner, {}).values() for module in names})

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from envbuild.audit.needs import cuda_majors, libraries_in_use
 from envbuild.binaries.kernels import general_targets, library_support
 from envbuild.binaries.library import Library
-from envbuild.binaries.tree import Tree
+from envbuild.binaries.tree import BinaryTree
 from envbuild.core.arch import Support, mismatch_cause, spell_targets, support
 from envbuild.core.findings import FAIL, UNKNOWN, Finding
 from envbuild.core.versions import at_least, major, numbers
@@ -24,7 +24,7 @@ class Package(NamedTuple):
 
 
 class Judge:
-    def __init__(self, tree: Tree, driver: str, lone: bool, matrix: Matrix) -> None:
+    def __init__(self, tree: BinaryTree, driver: str, lone: bool, matrix: Matrix) -> None:
         self.lone = lone  # a package that is the whole target is not optional
         self.driver, self.matrix, self.rules = driver, matrix, matrix.audit
         self.in_use = set(libraries_in_use(tree, matrix))

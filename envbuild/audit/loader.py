@@ -5,10 +5,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from envbuild.audit.needs import Need, libraries_in_use, linked_needs, measured_needs, opened_needs
+from envbuild.audit.needs import DriverNeed, libraries_in_use, linked_needs, measured_needs, opened_needs
 from envbuild.audit.search import Loader, Search
 from envbuild.audit.startup import Startup
-from envbuild.binaries.tree import Tree
+from envbuild.binaries.tree import BinaryTree
 from envbuild.core.findings import FAIL, WARN, Finding
 from envbuild.machine.installed import installed_frameworks
 from envbuild.machine.wheel_rules import wheel_rules
@@ -17,7 +17,7 @@ from envbuild.suite.damage import Damage, damaged_wheels, incomplete_sets, is_gp
 
 
 class Loading:
-    def __init__(self, tree: Tree, loader: Loader, matrix: Matrix) -> None:
+    def __init__(self, tree: BinaryTree, loader: Loader, matrix: Matrix) -> None:
         self._tree, self._matrix = tree, matrix
         self._search = Search(tree, loader)
         in_use = libraries_in_use(tree, matrix)
@@ -26,9 +26,9 @@ class Loading:
         self._startup = Startup(tree, in_use, matrix)
         self.notes: list[str] = []
         damage = self._damage()
-        self.lost = {path for one in damage if one.finding.severity == FAIL for path in one.paths}
+        self.lost = {path for fault in damage if fault.finding.severity == FAIL for path in fault.paths}
         self._reported = {posixpath.basename(path) for path in self.lost}
-        self.findings = [*(one.finding for one in damage), *self._missing(), *self._unopenable(), *self._clashes()]
+        self.findings = [*(fault.finding for fault in damage), *self._missing(), *self._unopenable(), *self._clashes()]
         self.findings += self._unopenable_on_demand()
 
     def _damage(self) -> list[Damage]:
@@ -42,11 +42,13 @@ class Loading:
         used.update(self._search.find(need.soname, need.path) for need in self._of_python_packages())
         return found + incomplete_sets(sorted(used), wheels, self._search, rules, found)
 
-    def _of_python_packages(self) -> list[Need]:
+    def _of_python_packages(self) -> list[DriverNeed]:
         """What Python packages load when they start, NVIDIA's own aside."""
         needs = [need for need in self._linked if need.path in self._tree.owners and not need.is_nvidias]
         needs = [need for need in needs if self._startup.needs(need.path)]
-        return needs + [Need(one.soname, one.paths[0], self._tree.owners[one.paths[0]]) for one in self._opened]
+        return needs + [
+            DriverNeed(opened.soname, opened.paths[0], self._tree.owners[opened.paths[0]]) for opened in self._opened
+        ]
 
     def _missing(self) -> Iterator[Finding]:
         """A library that any other has loaded is found by its soname, which is how torch's extensions find CUDA."""
@@ -141,7 +143,7 @@ class Loading:
             yield Finding("cudnn-mismatch", WARN, f"{listed}; whichever comes first serves both.", "Keep one copy.")
 
 
-def _two_majors(needs: list[Need], stem: str, what: str, severity: str) -> Iterator[Finding]:
+def _two_majors(needs: list[DriverNeed], stem: str, what: str, severity: str) -> Iterator[Finding]:
     users: dict[str, str] = {}
     for need in needs:
         if match := re.fullmatch(rf"{stem}\.so\.(\d+).*", need.soname):

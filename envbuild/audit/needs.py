@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from envbuild.binaries.tree import Tree
+from envbuild.binaries.tree import BinaryTree
 from envbuild.machine.installed import installed_frameworks
 from envbuild.matrix.catalogue import Matrix
 from envbuild.stack.library_roles import compiled_with, rule_for
@@ -12,7 +12,7 @@ from envbuild.stack.sonames import opened_libraries
 from envbuild.stack.stack import Stack
 
 
-class Need(NamedTuple):
+class DriverNeed(NamedTuple):
     soname: str
     path: str  # of the library that links it
     owner: str  # that library's package and version, or else its path
@@ -30,12 +30,12 @@ class Opened(NamedTuple):
     owner: str
 
 
-def libraries_in_use(tree: Tree, matrix: Matrix) -> list[str]:
+def libraries_in_use(tree: BinaryTree, matrix: Matrix) -> list[str]:
     rules = (*matrix.audit.optional, *matrix.audit.alternatives)
     return [path for path in tree.libraries if not rule_for(path, rules) and "/stubs/" not in path]
 
 
-def cuda_majors(tree: Tree, matrix: Matrix) -> set[int]:
+def cuda_majors(tree: BinaryTree, matrix: Matrix) -> set[int]:
     """The CUDA majors that libraries are linked with."""
     majors = set()
     for path in libraries_in_use(tree, matrix):
@@ -45,14 +45,14 @@ def cuda_majors(tree: Tree, matrix: Matrix) -> set[int]:
     return majors
 
 
-def linked_needs(tree: Tree, in_use: list[str], matrix: Matrix) -> Iterator[Need]:
+def linked_needs(tree: BinaryTree, in_use: list[str], matrix: Matrix) -> Iterator[DriverNeed]:
     cuda = re.compile("|".join(matrix.audit.cuda_libraries))
     for path in in_use:
         for soname in filter(cuda.fullmatch, tree.libraries[path].links.needed):
-            yield Need(soname, path, tree.owners.get(path) or path)
+            yield DriverNeed(soname, path, tree.owners.get(path) or path)
 
 
-def measured_needs(tree: Tree, matrix: Matrix) -> Iterator[Opened]:
+def measured_needs(tree: BinaryTree, matrix: Matrix) -> Iterator[Opened]:
     """What other packages open by name, as their rows have it. A build with a local version is another wheel."""
     for name, release in tree.packages.items():
         if name not in matrix.gpu_wheels.with_rows or not re.fullmatch(r"\d+(\.\d+)*(\.post\d+)?", release):
@@ -63,12 +63,12 @@ def measured_needs(tree: Tree, matrix: Matrix) -> Iterator[Opened]:
         for library in with_code[:1]:
             for row in matrix.gpu_wheels.of_release(name, release, library.cpu):
                 # The same release is also built for other CUDAs, on other indexes.
-                if row.cuda and row.cuda in (compiled_with(one, matrix) for one in with_code):
+                if row.cuda and row.cuda in (compiled_with(library, matrix) for library in with_code):
                     unlinked = [soname for soname in row.loads if soname.partition(".")[0] not in linked]
                     yield from (Opened(soname, paths, f"{name} {release}") for soname in unlinked)
 
 
-def opened_needs(tree: Tree, in_use: list[str], matrix: Matrix) -> Iterator[Opened]:
+def opened_needs(tree: BinaryTree, in_use: list[str], matrix: Matrix) -> Iterator[Opened]:
     for installed in installed_frameworks(tree.packages, matrix):
         framework = installed.framework
         paths = [path for path in in_use if tree.package_of(path) in installed.parts]

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
-from envbuild.binaries.tree import DANGLING, Tree
+from envbuild.binaries.tree import DANGLING, BinaryTree
 from envbuild.core.wheels import File
 from envbuild.suite.damage import Files
 
@@ -20,7 +20,7 @@ class Loader(NamedTuple):
 
 
 class Search(Files):
-    def __init__(self, tree: Tree, loader: Loader) -> None:
+    def __init__(self, tree: BinaryTree, loader: Loader) -> None:
         self.tree, self.outside = tree, loader.outside
         cpus = {library.cpu for library in tree.libraries.values()}
         system = [folder.format(cpu=cpu) for folder in SYSTEM_FOLDERS for cpu in cpus]

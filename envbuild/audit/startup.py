@@ -4,7 +4,7 @@ import posixpath
 from collections import defaultdict
 
 from envbuild.binaries.imports import imported_modules
-from envbuild.binaries.tree import Tree
+from envbuild.binaries.tree import BinaryTree
 from envbuild.machine.installed import installed_frameworks
 from envbuild.matrix.catalogue import Matrix
 
@@ -15,9 +15,9 @@ class Startup:
     Frameworks and NVIDIA's wheels load their libraries by name as work arrives, so all of theirs count.
     """
 
-    def __init__(self, tree: Tree, in_use: list[str], matrix: Matrix) -> None:
+    def __init__(self, tree: BinaryTree, in_use: list[str], matrix: Matrix) -> None:
         self._tree = tree
-        self._frameworks = {part for one in installed_frameworks(tree.packages, matrix) for part in one.parts}
+        self._frameworks = {part for reported in installed_frameworks(tree.packages, matrix) for part in reported.parts}
         self._libraries: dict[str, list[str]] = defaultdict(list)
         for path in in_use:
             self._libraries[tree.owners.get(path, "")].append(path)

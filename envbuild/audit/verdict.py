@@ -10,7 +10,7 @@ from envbuild.audit.loader import Loading
 from envbuild.audit.search import Loader
 from envbuild.binaries.kernels import general_targets, library_support
 from envbuild.binaries.library import Library
-from envbuild.binaries.tree import Tree
+from envbuild.binaries.tree import BinaryTree
 from envbuild.core.arch import Support, format_targets
 from envbuild.core.findings import FAIL, UNKNOWN, Finding, ranked
 from envbuild.core.versions import OCI_CPUS, major
@@ -36,7 +36,7 @@ class JudgedPackage(NamedTuple):
     files: list[JudgedFile]
 
 
-class Served(NamedTuple):
+class ServedGpu(NamedTuple):
     capability: str
     architecture: str
     support: str
@@ -46,11 +46,11 @@ class Served(NamedTuple):
 class Audit(NamedTuple):
     findings: list[Finding]
     packages: list[JudgedPackage]
-    serves: list[Served]
+    serves: list[ServedGpu]
     notes: list[str]
 
 
-def audit(tree: Tree, gpus: tuple[Gpu, ...], driver: str, loader: Loader | None, matrix: Matrix) -> Audit:
+def audit(tree: BinaryTree, gpus: tuple[Gpu, ...], driver: str, loader: Loader | None, matrix: Matrix) -> Audit:
     """`loader` is None for a lone library or wheel, which is judged on its own code."""
     packages = _packages(tree)
     loading = Loading(tree, loader, matrix) if loader else None
@@ -87,7 +87,7 @@ def audit(tree: Tree, gpus: tuple[Gpu, ...], driver: str, loader: Loader | None,
     return Audit(ranked(findings), detail, list(_serves(packages, judge)), notes)
 
 
-def _no_gpu_code(tree: Tree, gpus: tuple[Gpu, ...]) -> Finding:
+def _no_gpu_code(tree: BinaryTree, gpus: tuple[Gpu, ...]) -> Finding:
     if tree.unread:
         skipped = "; ".join(f"{kind}, such as {path}" for kind, path in tree.unread.items())
         fix = "Give a wheel or a linked folder by its own path. Only Linux libraries can be audited."
@@ -111,7 +111,7 @@ def _wrong_cpu(packages: list[Package], gpu: Gpu) -> list[Finding]:
     ]
 
 
-def _foreign(tree: Tree, packages: list[Package]) -> list[Finding]:
+def _foreign(tree: BinaryTree, packages: list[Package]) -> list[Finding]:
     """A wheel that claims to serve any CPU can be installed among those of another."""
     usual = Counter(tree.libraries[path].cpu for path in tree.owners if path in tree.libraries).most_common(1)
     findings = []
@@ -127,7 +127,7 @@ def _cpus(package: Package) -> set[str]:
     return {library.cpu for library in package.libraries.values()}.intersection(OCI_CPUS)
 
 
-def _frameworks(tree: Tree, lost: set[str], matrix: Matrix) -> tuple[list[str], list[str]]:
+def _frameworks(tree: BinaryTree, lost: set[str], matrix: Matrix) -> tuple[list[str], list[str]]:
     """The installed frameworks that have no GPU code, and those that have."""
     with_code = [path for path, library in tree.libraries.items() if library.code.containers]
     # conda keeps a framework's large libraries outside its Python package.
@@ -144,7 +144,7 @@ def _frameworks(tree: Tree, lost: set[str], matrix: Matrix) -> tuple[list[str], 
     return on_cpu, on_gpu
 
 
-def _packages(tree: Tree) -> list[Package]:
+def _packages(tree: BinaryTree) -> list[Package]:
     """A library that no Python package owns stands for itself."""
     grouped: dict[str, dict[str, Library]] = defaultdict(dict)
     for path, library in sorted(tree.libraries.items()):
@@ -173,7 +173,7 @@ def _describe_file(path: str, library: Library, gpus: tuple[Gpu, ...]) -> Judged
     )
 
 
-def _serves(packages: list[Package], judge: Judge) -> Iterator[Served]:
+def _serves(packages: list[Package], judge: Judge) -> Iterator[ServedGpu]:
     if not packages:
         return
     gpus = judge.matrix.gpus
@@ -185,4 +185,6 @@ def _serves(packages: list[Package], judge: Judge) -> Iterator[Served]:
             continue
         models = [model for model in gpus.models if model.capability == capability]
         models.sort(key=lambda model: (model.name not in gpus.typical, model.kind != "data-centre"))
-        yield Served(str(capability), arch.architecture, LEVELS[level], ", ".join(model.name for model in models[:4]))
+        yield ServedGpu(
+            str(capability), arch.architecture, LEVELS[level], ", ".join(model.name for model in models[:4])
+        )

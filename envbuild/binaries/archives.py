@@ -16,21 +16,21 @@ from typing import IO
 from envbuild.binaries.imports import head_size, import_statements
 from envbuild.binaries.library import FileSource
 from envbuild.binaries.pipes import BLOCK, ForwardReader
-from envbuild.binaries.tree import DANGLING, MAX_LIBRARY, MAX_TEXT, Tree, is_library, is_text
+from envbuild.binaries.tree import DANGLING, MAX_LIBRARY, MAX_TEXT, BinaryTree, is_library, is_text
 from envbuild.core.errors import BadInput, Unknown
 
 MAX_EXPANSION = 200  # real libraries compress about fivefold
 
 
-def read_file(path: Path) -> Tree:
-    tree = Tree()
+def read_file(path: Path) -> BinaryTree:
+    tree = BinaryTree()
     _add_file(tree, f"/{path.name}", path)
     return tree
 
 
-def read_folder(root: Path) -> Tree:
+def read_folder(root: Path) -> BinaryTree:
     """Paths are this machine's own. Behind a link to a folder elsewhere, only a package's libraries are read."""
-    tree, folders, linked = Tree(on_disk=True), [str(root.resolve())], []
+    tree, folders, linked = BinaryTree(on_disk=True), [str(root.resolve())], []
     while folders:
         try:
             entries = list(os.scandir(folder := folders.pop()))
@@ -58,7 +58,7 @@ def read_folder(root: Path) -> Tree:
     return tree
 
 
-def _add_owned(tree: Tree, link: str) -> None:
+def _add_owned(tree: BinaryTree, link: str) -> None:
     owned = [path for path in tree.owners if path.startswith(link + "/")]
     for path in owned:
         _add_file(tree, path, Path(path))
@@ -66,7 +66,7 @@ def _add_owned(tree: Tree, link: str) -> None:
         tree.unread.setdefault("links to folders elsewhere", link)
 
 
-def _add_file(tree: Tree, name: str, path: Path) -> None:
+def _add_file(tree: BinaryTree, name: str, path: Path) -> None:
     flags = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)  # it may be a pipe
     try:
         descriptor = os.open(path, flags)
@@ -80,8 +80,8 @@ def _add_file(tree: Tree, name: str, path: Path) -> None:
         os.close(descriptor)
 
 
-def read_wheel(path: Path) -> Tree:
-    tree = Tree()
+def read_wheel(path: Path) -> BinaryTree:
+    tree = BinaryTree()
     try:
         with zipfile.ZipFile(path) as archive, tempfile.TemporaryFile() as scratch:
             allowance = MAX_EXPANSION * path.stat().st_size + 64 * BLOCK
@@ -103,8 +103,8 @@ def read_wheel(path: Path) -> Tree:
     return tree
 
 
-def read_tar(stream: IO[bytes]) -> Tree:
-    tree, pipe = Tree(), ForwardReader(stream)
+def read_tar(stream: IO[bytes]) -> BinaryTree:
+    tree, pipe = BinaryTree(), ForwardReader(stream)
     try:
         with tarfile.open(fileobj=pipe, mode="r:") as archive, tempfile.TemporaryFile() as scratch:  # type: ignore[call-overload]
             while member := archive.next():
@@ -126,7 +126,7 @@ def read_tar(stream: IO[bytes]) -> Tree:
     return tree
 
 
-def _spool(tree: Tree, name: str, size: int, scratch: IO[bytes], copy: Callable[[], None]) -> None:
+def _spool(tree: BinaryTree, name: str, size: int, scratch: IO[bytes], copy: Callable[[], None]) -> None:
     """An ELF file's table of sections is at its end, so a streamed one is held in a scratch file while it is read.
 
     The file is written over, not emptied, which spares the kernel from finding new pages each time.

@@ -24,7 +24,7 @@ class Corrupt(Exception):
     """The file contradicts itself or ends early."""
 
 
-class Source(Protocol):
+class ByteRanges(Protocol):
     """Bytes that can be read at any offset."""
 
     @property
@@ -52,14 +52,14 @@ class Links(NamedTuple):
     search: tuple[str, ...] = ()  # RPATH and RUNPATH, as written
 
 
-def exactly(source: Source, offset: int, length: int, what: str) -> bytes:
+def exactly(source: ByteRanges, offset: int, length: int, what: str) -> bytes:
     data = source.read(offset, length) if offset + length <= source.size else b""
     if len(data) != length:
         raise Corrupt(f"{what} lies beyond the end of the file")
     return data
 
 
-def read_elf(source: Source) -> Elf | None:
+def read_elf(source: ByteRanges) -> Elf | None:
     """None for anything but 64-bit little-endian ELF, which is all that CUDA on Linux uses."""
     if source.read(0, 6) != MAGIC + b"\x02\x01":
         return None
@@ -68,7 +68,7 @@ def read_elf(source: Source) -> Elf | None:
     return Elf(CPUS.get(machine, "other"), list(_sections(source, table, count, names_index)) if table else [])
 
 
-def _sections(source: Source, table: int, count: int, names_index: int) -> Iterator[Section]:
+def _sections(source: ByteRanges, table: int, count: int, names_index: int) -> Iterator[Section]:
     first = _SECTION.unpack(exactly(source, table, _SECTION.size, "the section table"))
     count = count or first[5]  # large values overflow into the first entry
     names_index = first[6] if names_index == _SHN_XINDEX else names_index
@@ -81,7 +81,7 @@ def _sections(source: Source, table: int, count: int, names_index: int) -> Itera
         yield Section(names[name : name + 32].partition(b"\0")[0], kind, offset, stored, link)
 
 
-def read_links(source: Source, elf: Elf) -> Links:
+def read_links(source: ByteRanges, elf: Elf) -> Links:
     dynamic = next((section for section in elf.sections if section.kind == _SHT_DYNAMIC), None)
     if dynamic is None:
         return Links()
@@ -99,7 +99,7 @@ def read_links(source: Source, elf: Elf) -> Links:
     return Links(next(iter(texts(_DT_SONAME)), ""), tuple(name[:255] for name in texts(_DT_NEEDED)), search)
 
 
-def _string(source: Source, table: Section, index: int) -> str:
+def _string(source: ByteRanges, table: Section, index: int) -> str:
     if index >= table.size:
         raise Corrupt("a library name lies outside the string table")
     data = exactly(source, table.offset + index, min(MAX_NAME, table.size - index), "a library name")

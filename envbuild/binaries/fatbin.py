@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from envbuild.binaries.elf import Corrupt, Elf, Section, Source, exactly
+from envbuild.binaries.elf import ByteRanges, Corrupt, Elf, Section, exactly
 from envbuild.core.arch import Capability, Target
 
 SECTIONS = (b".nv_fatbin", b"__nv_relfatbin")
@@ -41,16 +41,16 @@ class GpuCode(NamedTuple):
     """How many containers have machine code from each CUDA, or from one that is no older."""
 
 
-def read_gpu_code(source: Source, elf: Elf) -> GpuCode:
-    walk = _Walk(source)
+def read_gpu_code(source: ByteRanges, elf: Elf) -> GpuCode:
+    walk = _SectionWalk(source)
     for section in elf.sections:
         if section.name in SECTIONS:
             walk.section(section)
     return walk.code
 
 
-class _Walk:
-    def __init__(self, source: Source) -> None:
+class _SectionWalk:
+    def __init__(self, source: ByteRanges) -> None:
         self.source = source
         self.code = GpuCode(Counter(), set(), {}, Counter())
         self.records = 0

@@ -4,7 +4,7 @@ import os
 import sys
 from typing import NamedTuple
 
-from envbuild.binaries.elf import Links, Source, read_elf, read_links
+from envbuild.binaries.elf import ByteRanges, Links, read_elf, read_links
 from envbuild.binaries.fatbin import GpuCode, read_gpu_code
 
 
@@ -36,7 +36,7 @@ class BytesSource(NamedTuple):
         return self.data[offset : offset + length]
 
 
-def read_library(source: Source) -> Library | None:
+def read_library(source: ByteRanges) -> Library | None:
     """None if this is no ELF file of a kind that CUDA loads. Raises `Corrupt`."""
     elf = read_elf(source)
     return elf and Library(elf.cpu, read_links(source, elf), read_gpu_code(source, elf))

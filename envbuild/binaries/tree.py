@@ -5,7 +5,7 @@ import posixpath
 import re
 from dataclasses import dataclass, field
 
-from envbuild.binaries.elf import Corrupt, Source
+from envbuild.binaries.elf import ByteRanges, Corrupt
 from envbuild.binaries.imports import head_size, import_statements
 from envbuild.binaries.library import Library, read_library
 from envbuild.core.errors import BadInput
@@ -25,7 +25,7 @@ _TOP_LEVEL = re.compile(r'^"?(\w+)(?:/__init__)?\.py"?,', re.M)
 
 
 @dataclass
-class Tree:
+class BinaryTree:
     """Paths are absolute within the tree."""
 
     libraries: dict[str, Library] = field(default_factory=dict)
@@ -53,7 +53,7 @@ class Tree:
         if self.entries > MAX_ENTRIES:
             raise BadInput(f"The target holds more than {MAX_ENTRIES} files.", "Audit a part of it.")
 
-    def add_library(self, path: str, source: Source) -> None:
+    def add_library(self, path: str, source: ByteRanges) -> None:
         self.files[path] = describe(source.read, source.size)
         try:
             library = read_library(source)

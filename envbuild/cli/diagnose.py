@@ -47,12 +47,12 @@ def command(file: IO[bytes], gpu: tuple[str, ...], framework: tuple[str, ...], d
 def _facts_text(situation: Situation) -> str:
     gpus = ", ".join(gpu.name for gpu in situation.gpus)
     rows = [("GPU", gpus), ("Driver", situation.driver), ("System", situation.stated_os)]
-    for one in situation.with_versions:
-        parts = [f"{one.framework} {one.version}"]
-        if one.cuda not in ("", "cpu"):
-            parts.append(f"CUDA {one.cuda}")
-        if one.cudnn:
-            parts.append(f"cuDNN {one.cudnn}")
+    for reported in situation.with_versions:
+        parts = [f"{reported.framework} {reported.version}"]
+        if reported.cuda not in ("", "cpu"):
+            parts.append(f"CUDA {reported.cuda}")
+        if reported.cudnn:
+            parts.append(f"cuDNN {reported.cudnn}")
         rows.append(("Framework", ", ".join(parts)))
     return labelled(rows)
 
@@ -63,7 +63,12 @@ def _facts_json(situation: Situation) -> dict[str, object]:
         "driver": situation.driver or None,
         "os": situation.stated_os or None,
         "frameworks": [
-            {"framework": one.framework, "version": one.version, "cuda": one.cuda or None, "cudnn": one.cudnn or None}
-            for one in situation.with_versions
+            {
+                "framework": reported.framework,
+                "version": reported.version,
+                "cuda": reported.cuda or None,
+                "cudnn": reported.cudnn or None,
+            }
+            for reported in situation.with_versions
         ],
     }

@@ -4,7 +4,7 @@ from envbuild.cli import options
 from envbuild.cli.output import finish
 from envbuild.cli.views.fit import fit_fields, fit_text
 from envbuild.matrix.locate import load_matrix
-from envbuild.workflows.fit import OPTIMISERS, PRECISIONS, SHARDING, Training, fit_model
+from envbuild.workflows.fit import OPTIMISERS, PRECISIONS, SHARDING, TrainingSetup, fit_model
 
 
 @click.command("fit")
@@ -54,5 +54,5 @@ def command(
       envbuild fit --params 760M --gpu gtx1080
       envbuild fit --params 7B --gpu 4090 --precision int4 --lora 40M
     """
-    answer = fit_model(params, lora, gpu, memory, Training(0, precision, optimizer, 0, shard, gpus), load_matrix())
+    answer = fit_model(params, lora, gpu, memory, TrainingSetup(0, precision, optimizer, 0, shard, gpus), load_matrix())
     return finish(answer.findings, fit_text(answer), json, "", **fit_fields(answer))

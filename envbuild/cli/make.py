@@ -128,12 +128,12 @@ def command(
 
 
 def _remember(made: MadeFolder, matrix: Matrix, json: bool, done: str) -> None:
-    one = made.environments.get("")
-    if not one or not one.contents or not one.is_settled:
+    environment = made.environments.get("")
+    if not environment or not environment.contents or not environment.is_settled:
         return
-    again = made._replace(environments={"": one._replace(moved=())})
+    again = made._replace(environments={"": environment._replace(moved=())})
     text = result_text(made.findings, made_text(again), json, done, lead=True, **again.fields())
-    remember(text, files_read(made.folder, one.contents.lock, matrix), [made.folder])
+    remember(text, files_read(made.folder, environment.contents.lock, matrix), [made.folder])
 
 
 def _go_on(

@@ -21,7 +21,7 @@ _OF_THE_SHELL = ("_", "OLDPWD", "SHLVL")
 _SECONDS_FOR_A_PROJECT = 0.3
 
 
-class Answer(NamedTuple):
+class SavedAnswer(NamedTuple):
     text: str
     read: list[str]
     written: list[str]
@@ -30,7 +30,7 @@ class Answer(NamedTuple):
 
 def earlier_answer() -> str | None:
     try:
-        answer = Answer(**json.loads(_file().read_bytes()))
+        answer = SavedAnswer(**json.loads(_file().read_bytes()))
         digests = [_machine(), stamp(answer.read).digest, stamp(answer.written).digest]
     except (OSError, ValueError, TypeError):
         return None
@@ -46,7 +46,7 @@ def remember(text: str, read: Iterable[Path], written: Iterable[Path]) -> None:
         return
     made = stamp(outputs)
     if made.digest and made.newest % 1_000_000_000:  # with times in whole seconds, an edit could go unseen
-        answer = Answer(text, inputs, outputs, [_machine(), stamp(inputs).digest, made.digest])
+        answer = SavedAnswer(text, inputs, outputs, [_machine(), stamp(inputs).digest, made.digest])
         with suppress(OSError):
             _file().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             _file().write_text(json.dumps(answer._asdict()), encoding="utf-8")

@@ -8,7 +8,7 @@ from envbuild.core.arch import Capability, mismatch_cause, parse_targets, spell_
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.findings import FAIL, Finding, verdict
 from envbuild.diagnose.culprit import Culprit, find_culprit
-from envbuild.diagnose.situation import Installed, Situation
+from envbuild.diagnose.situation import ReportedFramework, Situation
 from envbuild.diagnose.symptoms import Seen
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.records.faults import Symptom
@@ -33,7 +33,7 @@ class Clue(NamedTuple):
     advice: str = ""
     quotes: tuple[str, ...] = ()
     asks: str = ""
-    installed: Installed | None = None
+    installed: ReportedFramework | None = None
     remedy: str = "stack"
     culprit: Culprit | None = None
     line: str = ""  # the error itself
@@ -60,7 +60,7 @@ def from_arch_list(situation: Situation) -> Iterator[Clue]:
             yield Clue("arch-too-old", STATED, meaning, quotes=situation.quotes)
 
 
-def from_matrix(installed: Installed, situation: Situation, has_symptoms: bool, matrix: Matrix) -> Judgement:
+def from_matrix(installed: ReportedFramework, situation: Situation, has_symptoms: bool, matrix: Matrix) -> Judgement:
     def clue(finding: Finding, weight: int, asks: str = "") -> Clue:
         return Clue(finding.cause, weight, finding.message, "", situation.quotes, asks, installed)
 
@@ -94,14 +94,14 @@ def from_matrix(installed: Installed, situation: Situation, has_symptoms: bool, 
     return Judgement([clue(finding, weight) for finding in failures])
 
 
-def _is_settled(installed: Installed, cuda_is_built_in: bool) -> bool:
+def _is_settled(installed: ReportedFramework, cuda_is_built_in: bool) -> bool:
     """Whether the log states the whole build, so that nothing about it was assumed."""
     if cuda_is_built_in:
         return installed.sure or bool(installed.cuda)
     return installed.sure and bool(installed.cuda and installed.cudnn)
 
 
-def _could_run(installed: Installed, wanted: FrameworkSpec, matrix: Matrix) -> bool:
+def _could_run(installed: ReportedFramework, wanted: FrameworkSpec, matrix: Matrix) -> bool:
     """Whether another choice of what the log leaves out would avoid the failure."""
     if not installed.sure:
         wanted = wanted._replace(cuda="")
@@ -123,7 +123,7 @@ def _failures(
     return failures
 
 
-def _from_cuda_alone(installed: Installed, situation: Situation, matrix: Matrix) -> Iterator[Finding]:
+def _from_cuda_alone(installed: ReportedFramework, situation: Situation, matrix: Matrix) -> Iterator[Finding]:
     """For a release or a GPU that is not known, the CUDA can still rule it out."""
     if not installed.cuda:
         return

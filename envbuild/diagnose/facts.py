@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from envbuild.core.errors import EnvbuildError
 from envbuild.diagnose.pages import LONG, Page
-from envbuild.diagnose.patterns import RULES, Rule
+from envbuild.diagnose.patterns import RULES, LogPattern
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.records.gpus import Gpu
 
@@ -64,7 +64,7 @@ class FactFinder:
             self.printed |= self._find(_PRINTED_GPU, page, True)
             self.mentioned |= self._find(self._mention, page, False)
 
-    def _would_improve(self, rule: Rule, rank: int) -> bool:
+    def _would_improve(self, rule: LogPattern, rank: int) -> bool:
         known = self.facts.get(rule.fact)
         return not known or rank < known.rank or (rule.last and rank == known.rank)
 
@@ -90,7 +90,7 @@ class FactFinder:
         return []
 
 
-def _search(rule: Rule, page: Page) -> re.Match[str] | None:
+def _search(rule: LogPattern, page: Page) -> re.Match[str] | None:
     if rule.last:
         return next(reversed(list(re.finditer(_spaced(rule.pattern), page.text, re.I | re.M))), None)
     return re.search(_spaced(rule.pattern), page.distinct, re.I | re.M)

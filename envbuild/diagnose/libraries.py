@@ -12,14 +12,14 @@ _SONAME = re.compile(r"lib([\w-]+)\.so(?:\.(\d{1,2}(?:\.\d{1,2})?))?")
 _DLL = re.compile(r"([A-Za-z_-]+?)(?:64)?_(\d{1,3})(?:_0)?\.dll")
 
 
-class Library(NamedTuple):
+class NamedLibrary(NamedTuple):
     file: str
     name: str
     number: str  # as in its soname; empty if it has none
     row: LibraryWheel
 
 
-def missing_library(line: str, matrix: Matrix) -> Library | None:
+def missing_library(line: str, matrix: Matrix) -> NamedLibrary | None:
     """Of the CUDA libraries in an error, the last: the ones before it are those that asked for it."""
     found = []
     for match in [*_SONAME.finditer(line), *_DLL.finditer(line)]:
@@ -28,12 +28,12 @@ def missing_library(line: str, matrix: Matrix) -> Library | None:
             number = f"{number[:2]}.{number[2]}"
         for row in matrix.library_wheels:
             if re.fullmatch(row.pattern, name, re.I):
-                found.append(Library(match[0], name, number, row))
+                found.append(NamedLibrary(match[0], name, number, row))
     numbered = [library for library in found if library.number]
     return next(reversed(numbered or found), None)
 
 
-def cudas_with(library: Library, matrix: Matrix) -> list[str]:
+def cudas_with(library: NamedLibrary, matrix: Matrix) -> list[str]:
     """The toolkits that have a library of this name, oldest first. Empty if its name does not tell."""
     if not library.number:
         return []
@@ -44,7 +44,7 @@ def cudas_with(library: Library, matrix: Matrix) -> list[str]:
     return [row.cuda for row in matrix.toolkits if major(row.cuda) == major(library.number)]
 
 
-def library_advice(library: Library, framework_cuda: str, os: str, matrix: Matrix) -> list[str]:
+def library_advice(library: NamedLibrary, framework_cuda: str, os: str, matrix: Matrix) -> list[str]:
     rules = matrix.remedies
     possible = cudas_with(library, matrix)
     cuda = _likeliest(possible, framework_cuda, rules.usual_cuda)
@@ -88,7 +88,7 @@ def _likeliest(possible: list[str], framework_cuda: str, usual: str) -> str:
     return possible[-1]
 
 
-def _from_conda(library: Library, package: str) -> list[str]:
+def _from_conda(library: NamedLibrary, package: str) -> list[str]:
     return [
         f"{library.file} is older than NVIDIA's wheels. conda-forge has it:",
         f"  conda install -c conda-forge {package}",

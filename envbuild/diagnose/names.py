@@ -24,7 +24,9 @@ def name_clues(
     finder: NameFinder, situation: Situation, project_defines: Callable[[str], bool], matrix: Matrix
 ) -> list[Clue]:
     """For the last error that the table explains."""
-    installed = {one.framework: one.version for one in situation.with_versions if one.sure} | finder.installed
+    installed = {
+        reported.framework: reported.version for reported in situation.with_versions if reported.sure
+    } | finder.installed
     for error in finder.errors:
         for name in _Search(error, finder, project_defines, matrix).names():
             release = installed.get(name.distribution, "")

@@ -7,13 +7,13 @@ from string import Formatter
 
 from envbuild.core.versions import PLATFORMS, agree, major, within
 from envbuild.diagnose.culprit import Culprit
-from envbuild.diagnose.situation import Installed, Situation
+from envbuild.diagnose.situation import ReportedFramework, Situation
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.records.frameworks import Build
 from envbuild.stack.sonames import wheels_brought
 from envbuild.stack.stack import Stack
 from envbuild.stack.wheel_choice import Releases
-from envbuild.stack.wheel_fit import Setting, beside
+from envbuild.stack.wheel_fit import WheelHost, beside
 
 
 def package_advice(culprit: Culprit, situation: Situation, matrix: Matrix) -> list[str]:
@@ -37,7 +37,7 @@ def advice_for_the_driver(culprit: Culprit, situation: Situation, matrix: Matrix
     if not matrix.gpu_wheels.rows(re.split("[<>=]", requirement)[0]) or culprit.name in setting.from_own_index:
         return [f"{opening}."]
     fields = _fields(culprit.name, situation, matrix) | {"requirement": quoted(requirement, situation)}
-    commands = [one for one in culprit.row.commands if "{requirement}" in one] if culprit.row else []
+    commands = [command for command in culprit.row.commands if "{requirement}" in command] if culprit.row else []
     command = _first_filled(commands, fields) or f"pip install {fields['requirement']}"
     return [f"{opening}:", f"  {command}"]
 
@@ -62,7 +62,7 @@ def installed_cuda(situation: Situation, matrix: Matrix) -> str:
     return cuda or situation.torch_cuda
 
 
-def installed_build(installed: Installed, situation: Situation, matrix: Matrix) -> Build | None:
+def installed_build(installed: ReportedFramework, situation: Situation, matrix: Matrix) -> Build | None:
     """With no variant in the log, the default index's."""
     framework = matrix.framework(installed.framework)
     if not installed.version or installed.cuda == "cpu":
@@ -100,10 +100,10 @@ def _fields(name: str, situation: Situation, matrix: Matrix) -> dict[str, str]:
     return fields
 
 
-def _setting(situation: Situation, matrix: Matrix) -> Setting:
+def _setting(situation: Situation, matrix: Matrix) -> WheelHost:
     """As far as the log shows it. The rows are of Linux wheels, whose CUDAs the Windows ones share."""
     cpu = next((gpu.cpu for gpu in situation.gpus if gpu.cpu), PLATFORMS[0].cpu)
-    setting = Setting(cpu, situation.gpus, situation.driver, cuda=installed_cuda(situation, matrix))
+    setting = WheelHost(cpu, situation.gpus, situation.driver, cuda=installed_cuda(situation, matrix))
     host = situation.host_of_extensions(matrix)
     build = installed_build(host, situation, matrix)
     if not build:
@@ -120,14 +120,22 @@ def quoted(word: str, situation: Situation) -> str:
     return shlex.quote(word)
 
 
-def _requirement(name: str, setting: Setting, matrix: Matrix) -> str:
+def _requirement(name: str, setting: WheelHost, matrix: Matrix) -> str:
     """For the newest run of releases that fit. A package such as CuPy has a name for each CUDA."""
     wheels = matrix.gpu_wheels
-    variants = [one for one in wheels.measured if name in (one, re.sub(wheels.rules.variant_suffix, "", one))]
+    variants = [
+        candidate
+        for candidate in wheels.measured
+        if name in (candidate, re.sub(wheels.rules.variant_suffix, "", candidate))
+    ]
     if not variants:
-        family = [row for row in matrix.framework("torch").family if row.name == name and setting.torch]
+        family = [
+            row
+            for row in matrix.framework(matrix.extensions.rules.framework).family
+            if row.name == name and setting.torch
+        ]
         return name + next((row.releases for row in family if within(setting.torch, row.versions)), "")
-    for variant in sorted(variants, key=lambda one: (one == name, one), reverse=True):
+    for variant in sorted(variants, key=lambda candidate: (candidate == name, candidate), reverse=True):
         if requirement := Releases(variant, setting, matrix).newest_run():
             return requirement
     return ""

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from envbuild.core.versions import agree, at_least, numbers
-from envbuild.diagnose.situation import Installed, Situation
+from envbuild.diagnose.situation import ReportedFramework, Situation
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.framework import Framework
 from envbuild.matrix.records.frameworks import Build
@@ -13,21 +13,21 @@ from envbuild.stack.request import read_cuda
 _REQUIREMENT = re.compile(r"([A-Za-z][\w-]*)(?:\[[\w,-]*\])?(?:===?(\d+(?:\.\d+){0,2})(?:\+(cu\d{2,3}))?)?")
 
 
-class Asked(NamedTuple):
+class AskedRelease(NamedTuple):
     framework: Framework
     version: str
     variant: str
 
     @property
-    def installed(self) -> Installed:
-        return Installed(self.framework.name, self.version)
+    def installed(self) -> ReportedFramework:
+        return ReportedFramework(self.framework.name, self.version)
 
 
-def asked_for(line: str, matrix: Matrix) -> Asked | None:
+def asked_for(line: str, matrix: Matrix) -> AskedRelease | None:
     """The framework that an installer's complaint is about, if it is about one."""
     for match in _REQUIREMENT.finditer(line):
         if framework := matrix.framework_called(match[1].lower()):
-            return Asked(framework, match[2] or "", match[3] or "")
+            return AskedRelease(framework, match[2] or "", match[3] or "")
     return None
 
 
@@ -43,7 +43,7 @@ def relative_advice(line: str, matrix: Matrix) -> list[str]:
     return []
 
 
-def published_advice(asked: Asked, situation: Situation, matrix: Matrix) -> list[str]:
+def published_advice(asked: AskedRelease, situation: Situation, matrix: Matrix) -> list[str]:
     framework, python = asked.framework, situation.python
     matching = [release for release in framework.releases if not asked.version or agree(release, asked.version)]
     if not matching:
@@ -96,7 +96,7 @@ def _builds(framework: Framework, release: str, situation: Situation) -> list[Bu
     return [build for build in builds if build.platform.cpu == cpu]
 
 
-def _variant_advice(asked: Asked, builds: list[Build]) -> list[str]:
+def _variant_advice(asked: AskedRelease, builds: list[Build]) -> list[str]:
     builds = sorted((build for build in builds if build.cuda), key=lambda build: numbers(build.cuda))
     if not builds:
         return []

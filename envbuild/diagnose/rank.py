@@ -47,12 +47,12 @@ class Suspect(NamedTuple):
 
 def diagnose(seen: list[Seen], named: list[Clue], situation: Situation, matrix: Matrix) -> Diagnosis:
     """`named` are the clues from the table of names."""
-    seen = [one for one in seen if is_relevant(one.symptom, situation)]
-    judgements = [from_matrix(one, situation, bool(seen or named), matrix) for one in situation.installed]
+    seen = [sign for sign in seen if is_relevant(sign.symptom, situation)]
+    judgements = [from_matrix(reported, situation, bool(seen or named), matrix) for reported in situation.installed]
     clues = [*from_arch_list(situation), *named]
     for judgement in judgements:
         clues += judgement.clues
-    clues += [weighed(one, situation, judgements[0].fits, matrix) for one in seen]
+    clues += [weighed(sign, situation, judgements[0].fits, matrix) for sign in seen]
     if not clues:
         return _no_fault(situation, judgements[0])
     findings, evidence, stacks = [], {}, []

@@ -11,7 +11,7 @@ from envbuild.diagnose.evidence import Clue
 from envbuild.diagnose.libraries import library_advice, missing_library
 from envbuild.diagnose.packages import advice_for_the_driver, installed_cuda, package_advice
 from envbuild.diagnose.published import asked_for, published_advice, relative_advice
-from envbuild.diagnose.situation import Installed, Situation
+from envbuild.diagnose.situation import ReportedFramework, Situation
 from envbuild.matrix.catalogue import Matrix
 from envbuild.stack.alternatives import Alternative, working_stack
 from envbuild.stack.request import FrameworkSpec, Request, read_request
@@ -61,7 +61,7 @@ def _stack(clue: Clue, situation: Situation, matrix: Matrix) -> Remedy:
 def _any_release(framework: str, situation: Situation, matrix: Matrix) -> FrameworkSpec | None:
     """On the log's Python, so that the pip command works where the log was made."""
     try:
-        wanted = read_request(situation.request(Installed(framework)), matrix, situation.os)
+        wanted = read_request(situation.request(ReportedFramework(framework)), matrix, situation.os)
     except EnvbuildError:
         return None
     if situation.python in matrix.pythons:
@@ -69,7 +69,7 @@ def _any_release(framework: str, situation: Situation, matrix: Matrix) -> Framew
     return wanted
 
 
-def _framework_at_fault(clue: Clue, situation: Situation, matrix: Matrix) -> Installed:
+def _framework_at_fault(clue: Clue, situation: Situation, matrix: Matrix) -> ReportedFramework:
     if clue.installed:
         return clue.installed
     if clue.cause == "cpu-build" and "n_gpu" in "".join(clue.quotes):  # TensorFlow's lines may outnumber torch's
@@ -88,7 +88,7 @@ def _last_that_predates(wanted: FrameworkSpec, matrix: Matrix) -> str:
     return ""
 
 
-def _within_the_project(installed: Installed, situation: Situation) -> list[str]:
+def _within_the_project(installed: ReportedFramework, situation: Situation) -> list[str]:
     if situation.os != "linux":
         return []
     workspace, name = situation.workspace, installed.framework

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.versions import major
 from envbuild.diagnose.facts import FactFinder
-from envbuild.diagnose.workspace import Workspace
+from envbuild.diagnose.workspace import NearbyFolder
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.records.gpus import Gpu
 from envbuild.stack.request import Request, read_cuda, read_driver, read_framework
@@ -16,7 +16,7 @@ MAX_GPUS = 4
 _VARIANT = re.compile(r"cpu|cu\d{2,3}")
 
 
-class Installed(NamedTuple):
+class ReportedFramework(NamedTuple):
     framework: str
     version: str = ""
     cuda: str = ""
@@ -28,7 +28,7 @@ class Situation(NamedTuple):
     gpus: tuple[Gpu, ...]
     driver: str
     stated_os: str  # empty if the log does not show it
-    installed: tuple[Installed, ...]  # the most likely to be at fault first
+    installed: tuple[ReportedFramework, ...]  # the most likely to be at fault first
     archs: str = ""  # as the framework itself listed them
     quotes: tuple[str, ...] = ()
     cuda_works: bool = False  # the framework said that it sees a GPU
@@ -43,27 +43,29 @@ class Situation(NamedTuple):
     names_a_framework: bool = False
     has_error: bool = False
     is_calm: bool = False  # a report with no word of trouble
-    workspace: Workspace = Workspace()
+    workspace: NearbyFolder = NearbyFolder()
 
     @property
     def os(self) -> str:
         return self.stated_os or "linux"
 
     @property
-    def with_versions(self) -> list[Installed]:
-        return [one for one in self.installed if one.version]
+    def with_versions(self) -> list[ReportedFramework]:
+        return [reported for reported in self.installed if reported.version]
 
     @property
     def gpu_is_meant(self) -> bool:
         """As opposed to a run that was meant for the CPU."""
         return bool(self.gpus or self.driver) or self.opens_cuda or self.has_error
 
-    def host_of_extensions(self, matrix: Matrix) -> Installed:
+    def host_of_extensions(self, matrix: Matrix) -> ReportedFramework:
         """The framework whose wheel settles its CUDA, and that other packages are compiled against."""
-        built_in = (one for one in self.installed if matrix.framework(one.framework).traits.cuda_is_built_in)
+        built_in = (
+            reported for reported in self.installed if matrix.framework(reported.framework).traits.cuda_is_built_in
+        )
         return next(built_in, self.installed[0])
 
-    def request(self, installed: Installed) -> Request:
+    def request(self, installed: ReportedFramework) -> Request:
         framework = installed.framework
         if installed.version:
             framework += f"=={installed.version}"
@@ -97,19 +99,19 @@ def read_situation(finder: FactFinder, given: Request, matrix: Matrix) -> Situat
     )
 
 
-def in_workspace(situation: Situation, workspace: Workspace, has_symptoms: bool, matrix: Matrix) -> Situation:
+def in_workspace(situation: Situation, workspace: NearbyFolder, has_symptoms: bool, matrix: Matrix) -> Situation:
     """The log may be from elsewhere, so the project only helps to explain an error, and never shows one."""
     situation = situation._replace(workspace=workspace)
     if not has_symptoms:
         return situation
     installed = []
-    for one in situation.installed:
-        held = workspace.holds(one.framework)
-        if held and not one.version and not one.cuda:
-            one = one._replace(version=held.version)
-        installed.append(one)
+    for reported in situation.installed:
+        held = workspace.holds(reported.framework)
+        if held and not reported.version and not reported.cuda:
+            reported = reported._replace(version=held.version)
+        installed.append(reported)
     if not situation.names_a_framework:
-        installed.sort(key=lambda one: not one.version)
+        installed.sort(key=lambda reported: not reported.version)
     gpus = situation.gpus
     with suppress(EnvbuildError):
         gpus = gpus or tuple(map(matrix.gpus.find, workspace.gpus))
@@ -157,46 +159,51 @@ def _gpus(finder: FactFinder, given: tuple[Gpu, ...], matrix: Matrix) -> tuple[t
     return (next(same, stated),), capability.quote
 
 
-def _by_suspicion(finder: FactFinder, given: Request, matrix: Matrix) -> tuple[Installed, ...]:
+def _by_suspicion(finder: FactFinder, given: Request, matrix: Matrix) -> tuple[ReportedFramework, ...]:
     """Every framework: first those named in an option, then those with a version, then the most mentioned."""
     installed = {name: _installed(name, finder, matrix) for name in matrix.framework_names}
     asked = set()
     for text in given.framework:
         framework, versions, variant = read_framework(text, matrix)
-        one = installed[framework.name]
+        reported = installed[framework.name]
         pinned = re.fullmatch(r"==([\d.]*\d)(\.\*)?", versions)
-        if pinned and not (one.sure and one.version):
-            one = one._replace(version=pinned[1], sure=True)
-        installed[framework.name] = one._replace(cuda=one.cuda or variant)
+        if pinned and not (reported.sure and reported.version):
+            reported = reported._replace(version=pinned[1], sure=True)
+        installed[framework.name] = reported._replace(cuda=reported.cuda or variant)
         asked.add(framework.name)
 
-    def suspicion(one: Installed) -> tuple[object, ...]:
-        return one.framework in asked, bool(one.version), finder.frameworks[one.framework], one.framework
+    def suspicion(reported: ReportedFramework) -> tuple[object, ...]:
+        return (
+            reported.framework in asked,
+            bool(reported.version),
+            finder.frameworks[reported.framework],
+            reported.framework,
+        )
 
     return tuple(sorted(installed.values(), key=suspicion, reverse=True))
 
 
-def _installed(name: str, finder: FactFinder, matrix: Matrix) -> Installed:
+def _installed(name: str, finder: FactFinder, matrix: Matrix) -> ReportedFramework:
     release = finder.fact(name)
     number, _, local = release.value.partition("+")
     variant = ""
     if _VARIANT.fullmatch(local):
         variant = read_cuda(local)
     if re.search("[a-z]", number):  # a nightly or a vendor's build, of which the matrix knows nothing
-        return Installed(name, cuda=variant)
+        return ReportedFramework(name, cuda=variant)
     if not matrix.framework(name).traits.cuda_is_built_in:
         return _beside_its_libraries(name, number, finder)
     if local and not variant:  # built from source, so not the wheel that has this number
-        return Installed(name, sure=release.sure)
+        return ReportedFramework(name, sure=release.sure)
     if number and not variant:
         variant = read_cuda(finder.fact(f"{name}_cuda").value)
-    return Installed(name, number, variant, sure=release.sure or bool(variant))
+    return ReportedFramework(name, number, variant, sure=release.sure or bool(variant))
 
 
-def _beside_its_libraries(name: str, number: str, finder: FactFinder) -> Installed:
+def _beside_its_libraries(name: str, number: str, finder: FactFinder) -> ReportedFramework:
     """For a framework that opens whichever CUDA is installed."""
     cuda, cudnn = finder.fact("cuda"), finder.fact("cudnn")
     was_opened = cuda.sure and "opened" in cuda.quote
     if not number and not was_opened:
-        return Installed(name)
-    return Installed(name, number, cuda.value, cudnn.value, finder.fact(name).sure and cuda.sure and cudnn.sure)
+        return ReportedFramework(name)
+    return ReportedFramework(name, number, cuda.value, cudnn.value, finder.fact(name).sure and cuda.sure and cudnn.sure)

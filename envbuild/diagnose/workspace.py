@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Held(NamedTuple):
+class FolderLimit(NamedTuple):
     """The release of a framework that the project comes to."""
 
     framework: str
@@ -12,10 +12,10 @@ class Held(NamedTuple):
     required_by: tuple[str, ...] = ()
 
 
-class Workspace(NamedTuple):
+class NearbyFolder(NamedTuple):
     files: tuple[str, ...] = ()  # its dependency files
-    held: tuple[Held, ...] = ()
+    held: tuple[FolderLimit, ...] = ()
     gpus: tuple[str, ...] = ()  # that its environment folder was made for
 
-    def holds(self, framework: str) -> Held | None:
+    def holds(self, framework: str) -> FolderLimit | None:
         return next((held for held in self.held if held.framework == framework), None)

@@ -37,7 +37,7 @@ def digest(meaning: object) -> str:
 
 
 def digest_files(request: Request, folder: Path, matrix: Matrix) -> str:
-    """Empty where the files cannot be read without a secret, or without running a setup.py."""
+    """A digest of what the files ask for. It is empty if reading them takes a secret, or running a setup.py."""
     computed = []
 
     def backend(path: str, package: Declared) -> None:
@@ -57,9 +57,12 @@ def digest_files(request: Request, folder: Path, matrix: Matrix) -> str:
     return digest(
         steps
         | {
-            "lines": [_spelled(lines) for lines in lists],
+            "lines": [_spell(lines) for lines in lists],
             "places": [[redact(url) for url in urls] for urls in places],
-            "sourced": sorted((one.name, redact(one.place), one.marker, one.unless_public) for one in project.sourced),
+            "sourced": sorted(
+                (sourced.name, redact(sourced.place), sourced.marker, sourced.unless_public)
+                for sourced in project.sourced
+            ),
             "own": [(local, build_settings(from_folder(folder, local.path))) for local in project.locals],
             "system": [project.system, project.private, project.python, project.python_hint, project.cuda_hint],
             "flags": [project.prereleases, project.no_index],
@@ -67,5 +70,5 @@ def digest_files(request: Request, folder: Path, matrix: Matrix) -> str:
     )
 
 
-def _spelled(lines: Iterable[Dependency]) -> list[tuple[str, bool, list[str]]]:
+def _spell(lines: Iterable[Dependency]) -> list[tuple[str, bool, list[str]]]:
     return sorted((redact(str(line.requirement)), line.from_conda, sorted(line.hashes)) for line in lines)

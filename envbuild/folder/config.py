@@ -35,14 +35,14 @@ class Config(NamedTuple):
     with_files: tuple[str, ...] = ()
 
     def also_with(self, names: Iterable[str]) -> "Config":
-        return self._replace(with_files=_with_files([*self.with_files, *names], "--with"))
+        return self._replace(with_files=_parse_with([*self.with_files, *names], "--with"))
 
     def for_member(self, request: Request) -> "Config":
-        """That of one environment of the [matrix]."""
+        """The settings of one environment of the [matrix]."""
         return Config(request, member=True, run=self.run.from_below(), with_files=self.with_files)
 
     def saving(self, request: Request) -> "Config":
-        """With the part of a settled request that the file keeps, as it would be read back."""
+        """A copy with the part of a settled request that the file keeps, as it would be read back."""
         saved = saved_part(request)
         return self._replace(request=saved._replace(decisions=_decisions_from(_reasons(saved), saved)))
 
@@ -72,12 +72,12 @@ def parse_config(text: str, where: str) -> Config:
     matrix = {key.lower(): value for key, value in matrix.items()} if isinstance(matrix, dict) else None
     if matrix is None or set(matrix) - {"gpu", "framework"}:
         raise BadInput(f"{where}: [matrix] takes the lists `gpu` and `framework`.", "Correct that table.")
-    lists = {key: _texts(value, f"{where}: matrix.{key}") for key, value in matrix.items()}
+    lists = {key: _parse_texts(value, f"{where}: matrix.{key}") for key, value in matrix.items()}
     reasons = table.pop("reasons", {})
     if not isinstance(reasons, dict) or not all(isinstance(reason, str) for reason in reasons.values()):
         raise BadInput(f"{where}: [reasons] takes lines of text.", "Correct that table, or remove it.")
     run = read_run_settings(table.pop("run", {}), f"{where}: [run]")
-    with_files = _with_files(table.pop("with", []), f"{where}: `with`")
+    with_files = _parse_with(table.pop("with", []), f"{where}: `with`")
     request = request_from(table, where)
     request = request._replace(decisions=_decisions_from(reasons, request))
     return Config(request, lists, text.startswith(_MEMBER_HEADER), run, with_files)
@@ -90,8 +90,8 @@ def parse_config_unless_damaged(text: str | None) -> Config | None:
         return None
 
 
-def _with_files(value: Any, where: str) -> tuple[str, ...]:
-    names = set(_texts(value, where))
+def _parse_with(value: Any, where: str) -> tuple[str, ...]:
+    names = set(_parse_texts(value, where))
     if not names <= set(WITH_FILES):
         raise BadInput(f"{where} names a file that envbuild cannot write.", f"It takes {', '.join(WITH_FILES)}.")
     return tuple(sorted(names))
@@ -105,7 +105,7 @@ def request_from(table: dict[str, Any], where: str) -> Request:
             close = difflib.get_close_matches(key, KEYS, 1)
             fix = f"Did you mean `{close[0]}`?" if close else f"The keys are {', '.join(KEYS)}."
             raise BadInput(f"{where}: `{key}` is not a setting.", fix)
-    return Request(**{key: _value(key, value, f"{where}: `{key}`") for key, value in table.items()})
+    return Request(**{key: _parse_value(key, value, f"{where}: `{key}`") for key, value in table.items()})
 
 
 def request_table(request: Request) -> dict[str, Any]:
@@ -129,7 +129,7 @@ def has_only_settings(text: str) -> bool:
     return text in (header + tomli_w.dumps(tomli.loads(text)) for header in (_HEADER, _MEMBER_HEADER))
 
 
-def edited_in_place(text: str, before: Config, after: Config) -> str | None:
+def edit_in_place(text: str, before: Config, after: Config) -> str | None:
     """A person's own file with envbuild's decisions, `with` and `captured` updated. None if more than those differ."""
     import tomlkit
 
@@ -155,42 +155,43 @@ def _written_by_hand(config: Config) -> Config:
     return config._replace(request=persons_part(config.request)._replace(captured=()), with_files=())
 
 
-def _value(key: str, value: Any, where: str) -> Any:
+def _parse_value(key: str, value: Any, where: str) -> Any:
     default = Request._field_defaults[key]
     if key == "env":
-        return _environment(value, where)
+        return _parse_variables(value, where)
     if key == "command":
-        return read_command(value if isinstance(value, str) else _texts(value, where), where)
+        return read_command(value if isinstance(value, str) else _parse_texts(value, where), where)
     if isinstance(default, bool):
         if not isinstance(value, bool):
             raise BadInput(f"{where} must be true or false, without quotes.", "Correct that line.")
         return value
     if key in ("packages", "captured", "dev", "constraints", "overrides") and any(
-        has_login(line) or has_token(line) for line in _texts(value, where)
+        has_login(line) or has_token(line) for line in _parse_texts(value, where)
     ):
         message = f"{where} holds a login, which would be copied into the lock."
         raise BadInput(message, "Write https://user:${TOKEN}@host/, or put it in ~/.netrc.")
     if key == "framework":  # format 1 writes several as "torch ; jax"
-        names = ";".join(_texts(value, where)).split(";")
+        names = ";".join(_parse_texts(value, where)).split(";")
         return tuple(name.strip() for name in names if name.strip())
-    return _texts(value, where) if isinstance(default, tuple) else _text(value, where)
+    return _parse_texts(value, where) if isinstance(default, tuple) else _parse_text(value, where)
 
 
-def _text(value: Any, where: str) -> str:
+def _parse_text(value: Any, where: str) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int | datetime.date):
         raise BadInput(f"{where} must be text.", "Put the value in quotes.")
     return str(value)
 
 
-def _texts(value: Any, where: str) -> tuple[str, ...]:
-    return tuple(_text(one, where) for one in (value if isinstance(value, list | tuple) else [value]))
+def _parse_texts(value: Any, where: str) -> tuple[str, ...]:
+    return tuple(_parse_text(item, where) for item in (value if isinstance(value, list | tuple) else [value]))
 
 
-def _environment(table: Any, where: str) -> tuple[tuple[str, str], ...]:
+def _parse_variables(table: Any, where: str) -> tuple[tuple[str, str], ...]:
     if not isinstance(table, dict):
         raise BadInput(f"{where} must be a table.", 'Write [env], then lines such as HF_HOME = "/workspace/.cache".')
     pairs = [
-        (name, str(v).lower() if isinstance(v, bool) else _text(v, f"{where}.{name}")) for name, v in table.items()
+        (name, str(v).lower() if isinstance(v, bool) else _parse_text(v, f"{where}.{name}"))
+        for name, v in table.items()
     ]
     for name, value in pairs:
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):

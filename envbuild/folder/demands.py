@@ -44,7 +44,7 @@ class Demands(NamedTuple):
         return {key: lines for key, lines in self._asdict().items() if lines}
 
     def declared(self, package: str = "") -> set[str]:
-        """All that the project's files say, or say of one package."""
+        """The lines of the project's files, or those on one package."""
         groups = (self.required, self.constrained, self.overridden, self.locked)
         every = {line for group in groups for lines in group.values() for line in lines}
         return {line for line in every if package in ("", package_of(line))}

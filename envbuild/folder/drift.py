@@ -13,7 +13,7 @@ from envbuild.folder.migrate import unrecorded_source
 from envbuild.folder.source import read_manifest, source_changes
 from envbuild.folder.update import read_config
 from envbuild.matrix.locate import load_matrix
-from envbuild.projects.build_context import named
+from envbuild.projects.build_context import list_names
 from envbuild.stack.decided import changed_keys
 from envbuild.stack.request import CONFIG, Request
 from envbuild.world.files import from_folder, read_text
@@ -21,7 +21,7 @@ from envbuild.world.files import from_folder, read_text
 RUN_MAKE = "Run `envbuild make` on this folder and commit the result."
 
 
-class Change(NamedTuple):
+class ChangedFile(NamedTuple):
     file: str
     missing: bool
 
@@ -31,30 +31,30 @@ class Change(NamedTuple):
         return f"{self.file} has changed since the lock was written."
 
 
-def _changed_files(folder: Path, recorded: Mapping[str, str]) -> list[Change]:
+def _find_changed_files(folder: Path, recorded: Mapping[str, str]) -> list[ChangedFile]:
     changes = []
     for name, digest in recorded.items():
         text = read_text(from_folder(folder, name))
         if name != CONFIG and fingerprint(text or "") != digest:
-            changes.append(Change(name, text is None))
+            changes.append(ChangedFile(name, text is None))
     return changes
 
 
-def edited_inputs(folder: Path, lock: Lock) -> list[Change]:
+def find_edited_inputs(folder: Path, lock: Lock) -> list[ChangedFile]:
     """The dependency files whose text differs, whether or not their meaning does."""
-    return _changed_files(folder, lock.inputs)
+    return _find_changed_files(folder, lock.inputs)
 
 
 def files_differ(folder: Path, lock: Lock, digest: str) -> bool:
     """Whether the dependency files, which now have this digest, ask for anything else than they did."""
     if digest and lock.basis and lock.basis.files:
         return digest != lock.basis.files
-    return bool(edited_inputs(folder, lock))
+    return bool(find_edited_inputs(folder, lock))
 
 
-def unlocked_edits(folder: Path, lock: Lock) -> list[Finding]:
+def warn_of_unlocked_edits(folder: Path, lock: Lock) -> list[Finding]:
     """A warning for whoever builds or runs. An absent file is no edit, since the folder builds without the project."""
-    edited = [change.file for change in edited_inputs(folder, lock) if not change.missing]
+    edited = [change.file for change in find_edited_inputs(folder, lock) if not change.missing]
     if edited and not files_differ(folder, lock, digest_files(lock.request, folder, load_matrix())):
         edited = []
     try:
@@ -74,12 +74,12 @@ def find_drift(request: Request, folder: Path, lock: Lock) -> list[Finding]:
     problems = []
     if keys := changed_keys(request, lock.request):
         problems.append(f"The request differs from the lock in {', '.join(keys)}.")
-    for change in _changed_files(folder, lock.files):
+    for change in _find_changed_files(folder, lock.files):
         problems.append(str(change))
     if not problems and (manifest := read_manifest(folder, lock)):
         edited, added = source_changes(manifest, folder)
         if edited or added:
-            problems.append(f"The source that the image keeps has changed in {named([*edited, *added])}.")
+            problems.append(f"The source that the image keeps has changed in {list_names([*edited, *added])}.")
     findings = [Finding("drift", FAIL, problem, RUN_MAKE) for problem in problems] + unrecorded_source(folder, lock)
     if lock.base_image and not lock.base_digest:
         fix = "Run `envbuild make` where its registry can be reached, or give --base-image with a digest."

@@ -71,7 +71,7 @@ class PinnedBase(NamedTuple):
 
 
 class Context(NamedTuple):
-    """Of the build. It is the folder itself, unless the build reads the project."""
+    """The build's context. It is the folder itself, unless the build reads the project."""
 
     path: str = "."  # from the folder
     manifest: Manifest | None = None

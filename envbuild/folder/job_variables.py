@@ -10,7 +10,7 @@ from envbuild.stack.request import Request
 
 
 def job_variables(request: Request, pins: Pins, matrix: Matrix, home: str, has_gpu: bool = True) -> dict[str, str]:
-    """Those that the image sets through [env] are left to it."""
+    """The variables that a job gets by default, but for those that the image sets through [env]."""
     variables: dict[str, str] = {}
     for row in matrix.job_variables:
         if row.without_gpu and has_gpu:

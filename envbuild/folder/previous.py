@@ -57,7 +57,7 @@ def read_previous(folder: Path, force: bool = False) -> PreviousLock:
         nvcc=nvcc,
         stack=stack,
         editable_tools=parse_pins(text("locks/editable.lock")),
-        installer=_installer(folder, lock),
+        installer=_read_installer(folder, lock),
         beneath=parse_pins(text("locks/beneath.lock")),
         conda=tuple(text("locks/packages.conda.lock").partition("@EXPLICIT\n")[2].splitlines()),
         cpu=parse_pins(text(CPU_LOCK)),
@@ -65,13 +65,13 @@ def read_previous(folder: Path, force: bool = False) -> PreviousLock:
     )
 
 
-def _installer(folder: Path, lock: Lock) -> str:
+def _read_installer(folder: Path, lock: Lock) -> str:
     text = read_text(folder / "locks/installer.lock") or ""
     return text if fingerprint(text) == lock.files.get("locks/installer.lock") else ""
 
 
-def what_stays(previous: PreviousLock, request: Request, upgraded: tuple[str, ...]) -> PreviousLock:
-    """Less the packages named in `upgraded`, and whatever the person's changes to the request have outdated."""
+def select_kept_pins(previous: PreviousLock, request: Request, upgraded: tuple[str, ...]) -> PreviousLock:
+    """The earlier lock without the packages in `upgraded`, and without what a changed request has outdated."""
     if not previous.lock:
         return previous
     before, framework = previous.lock.request, previous.lock.plan.framework

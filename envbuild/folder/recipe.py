@@ -8,7 +8,7 @@ XLA_VARIABLES = {"CUDA_DIR": "/opt/cuda", "XLA_FLAGS": "--xla_gpu_cuda_data_dir=
 
 
 class OwnPackage(NamedTuple):
-    """One in the project's tree."""
+    """A package in the project's tree."""
 
     name: str
     path: str  # from the project's root

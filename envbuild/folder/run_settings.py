@@ -67,7 +67,7 @@ class RunSettings(NamedTuple):
     on: str = ""  # where jobs run unless --on says otherwise
 
     def from_below(self) -> "RunSettings":
-        """With its relative paths as a subfolder would write them."""
+        """The settings with their relative paths as a subfolder would write them."""
         mounts = []
         for mount in self.mounts:
             if not mount.volume and not mount.source.startswith(("/", "~")):
@@ -104,7 +104,7 @@ def read_run_settings(table: Any, where: str) -> RunSettings:
             raise BadInput(f"{where}: `{key}` is not a setting.", f"The keys are {', '.join(KEYS)} and on.")
 
     def texts(key: str) -> list[str]:
-        return _texts(table.get(key, []), f"{where}: {key}")
+        return _parse_texts(table.get(key, []), f"{where}: {key}")
 
     def text(key: str, form: str, example: str) -> str:
         value = ",".join(texts(key))
@@ -112,16 +112,16 @@ def read_run_settings(table: Any, where: str) -> RunSettings:
             raise BadInput(f"{where}: {key} cannot be {value!r}.", f"Write it as {example}.")
         return value
 
-    entries = [_variable(entry, where) for entry in texts("env")]
+    entries = [_parse_variable(entry, where) for entry in texts("env")]
     return RunSettings(
         gpus=text("gpus", _GPU_LIST, "all, none, or a list such as 0,1"),
-        mounts=tuple(_mount(entry, where) for entry in texts("mounts")),
-        ports=tuple(_port(entry, where) for entry in texts("ports")),
+        mounts=tuple(_parse_mount(entry, where) for entry in texts("mounts")),
+        ports=tuple(_parse_port(entry, where) for entry in texts("ports")),
         passed=tuple(name for name, value in entries if value is None),
         variables=tuple((name, value) for name, value in entries if value is not None),
         cpus=int(text("cpus", r"[1-9]\d{0,4}", "a whole number, such as 8") or 0),
-        memory=_size(text("memory", _SIZE, "a size, such as 64g")),
-        shm_size=_size(text("shm_size", _SIZE, "a size, such as 16g")),
+        memory=_parse_size(text("memory", _SIZE, "a size, such as 64g")),
+        shm_size=_parse_size(text("shm_size", _SIZE, "a size, such as 16g")),
         network=text("network", r"\w[\w.:-]*", "the name of a network, such as host"),
         on=text("on", _SAVED_TARGET, "slurm:partition=gpu, kubernetes or apptainer. Another host takes --on"),
     )
@@ -142,18 +142,18 @@ def run_table(settings: RunSettings) -> dict[str, object]:
     return {key: value for key, value in table.items() if value}
 
 
-def _texts(value: Any, where: str) -> list[str]:
+def _parse_texts(value: Any, where: str) -> list[str]:
     values = value if isinstance(value, list | tuple) else [value]
-    for one in values:
-        if isinstance(one, bool) or not isinstance(one, str | int):
+    for item in values:
+        if isinstance(item, bool) or not isinstance(item, str | int):
             raise BadInput(f"{where} must be text, or a list of texts.", "Put each value in quotes.")
-        if not str(one).isprintable():
+        if not str(item).isprintable():
             raise BadInput(f"{where} holds a line break or control character.", "Remove it.")
-    return [str(one) for one in values]
+    return [str(item) for item in values]
 
 
-def _size(text: str) -> str:
-    """As a number and m or g, which every runner can spell in its own way."""
+def _parse_size(text: str) -> str:
+    """The size as a number and m or g, which every runner can spell in its own way."""
     match = re.fullmatch(_SIZE, text.lower())
     if not match:
         return ""
@@ -162,7 +162,7 @@ def _size(text: str) -> str:
     return match[1] + match[2]
 
 
-def _variable(entry: str, where: str) -> tuple[str, str | None]:
+def _parse_variable(entry: str, where: str) -> tuple[str, str | None]:
     name, has_value, value = entry.partition("=")
     if not re.fullmatch(_VARIABLE_NAME, name):
         raise BadInput(f"{where}: an entry of env does not start with a variable's name.", "Write NAME or NAME=VALUE.")
@@ -174,7 +174,7 @@ def _variable(entry: str, where: str) -> tuple[str, str | None]:
     return name, value
 
 
-def _mount(entry: str, where: str) -> Mount:
+def _parse_mount(entry: str, where: str) -> Mount:
     match = re.fullmatch(r"(volume=)?(.+?)(?::(/[^:]*))?(?::(ro|rw))?", entry)
     fix = "Write PATH, PATH:/INSIDE or volume=NAME:/INSIDE, with :ro at the end for read-only."
     if not match:
@@ -190,7 +190,7 @@ def _mount(entry: str, where: str) -> Mount:
     return Mount(source, target, match[4] == "ro", is_volume)
 
 
-def _port(entry: str, where: str) -> Port:
+def _parse_port(entry: str, where: str) -> Port:
     """Only this machine reaches it, unless an address says otherwise."""
     match = re.fullmatch(r"(?:(\d+\.\d+\.\d+\.\d+):)?(\d{1,5})(?::(\d{1,5}))?", entry, re.ASCII)
     if match:

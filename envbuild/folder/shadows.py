@@ -26,7 +26,7 @@ def caches_in_container(variables: Mapping[str, str], matrix: Matrix) -> tuple[s
 
 
 def looks_like_a_file(mount: Mount) -> bool:
-    """For a source that cannot be looked at."""
+    """Whether a mount's source is a file, judged by its name where it cannot be looked at."""
     return not mount.volume and bool(posixpath.splitext(mount.target)[1])
 
 

@@ -13,7 +13,7 @@ from envbuild.world.files import read_text
 
 
 def read_manifest(folder: Path, lock: Lock) -> Manifest | None:
-    """None if the build reads nothing of the project, or the lock is from before the source was recorded."""
+    """The record of the source. None if the build reads no source, or an earlier release wrote the lock."""
     if MANIFEST not in lock.files:
         return None
     text = read_text(folder / MANIFEST)

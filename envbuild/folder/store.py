@@ -105,7 +105,7 @@ def replace_files(folder: Path, files: Mapping[str, str], remove: list[str], des
 
 
 def _require_room(place: Path, folder: Path) -> None:
-    """Before the change is committed, since a move that can never succeed would leave it half done."""
+    """Refuse a place that cannot be written. Once the change is committed, such a move would leave it half done."""
     there = next(filter(os.path.lexists, (place, *place.parents)))
     if not (there.is_dir() and os.access(there, os.W_OK | os.X_OK) and there.stat().st_dev == folder.stat().st_dev):
         message = (

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from envbuild.core.errors import BadInput
 from envbuild.folder.config import (
     Config,
-    edited_in_place,
+    edit_in_place,
     format_config,
     has_only_settings,
     parse_config,
@@ -41,11 +41,11 @@ def read_config(folder: Path) -> Config | None:
 
 
 def write_folder(folder: Path, contents: Mapping[str, Contents], force: bool) -> None:
-    """One change. A key is the subfolder of one environment of several, or empty for the folder itself."""
-    if not os.path.lexists(folder) and create(folder, _change(folder, contents, force).files):
+    """Write all or nothing. A key is the subfolder of one environment of several, or empty for the folder itself."""
+    if not os.path.lexists(folder) and create(folder, _plan_change(folder, contents, force).files):
         return
     with held(folder) as descriptors:
-        change = _change(folder, contents, force)  # only now, since another run may have finished meanwhile
+        change = _plan_change(folder, contents, force)  # only now, since another run may have finished meanwhile
         if change.lost and not force:
             raise BadInput(
                 f"{', '.join(change.lost)} in {folder} {'was' if len(change.lost) == 1 else 'were'} written or "
@@ -56,18 +56,18 @@ def write_folder(folder: Path, contents: Mapping[str, Contents], force: bool) ->
         replace_files(folder, change.files, change.stale, descriptors)
 
 
-def _change(folder: Path, contents: Mapping[str, Contents], force: bool) -> _Change:
+def _plan_change(folder: Path, contents: Mapping[str, Contents], force: bool) -> _Change:
     before = read_lock_unless_damaged(folder, force)
     whole = _Change({}, [], [])
     for part in dict.fromkeys([*contents, *(before.environments if before else ())]):
-        files, stale, lost = _one_change(folder / part, contents.get(part), force)
+        files, stale, lost = _plan_environment_change(folder / part, contents.get(part), force)
         whole.files.update({posixpath.join(part, name): text for name, text in files.items()})
         whole.stale.extend(posixpath.join(part, name) for name in stale)
         whole.lost.extend(posixpath.join(part, name) for name in lost)
     return whole
 
 
-def _one_change(folder: Path, contents: Contents | None, force: bool) -> _Change:
+def _plan_environment_change(folder: Path, contents: Contents | None, force: bool) -> _Change:
     """With no contents, the environment is removed."""
     before = read_lock_unless_damaged(folder, force)
     recorded, files = before.files if before else {}, contents.files if contents else {}
@@ -83,7 +83,7 @@ def _one_change(folder: Path, contents: Contents | None, force: bool) -> _Change
     edited = None
     if written is not None and not replaceable and not (contents and found == contents.config):
         if contents and found:
-            edited = edited_in_place(written, found, contents.config)
+            edited = edit_in_place(written, found, contents.config)
         if edited is None:
             lost.append(CONFIG)
     if contents is None:

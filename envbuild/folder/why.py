@@ -32,7 +32,7 @@ class Why(NamedTuple):
 
 
 def explain(name: str, folder: Path) -> Why | None:
-    """None if the folder's lock does not have it."""
+    """The reasons for a package's release, or None if the lock does not have it."""
     previous = read_previous(folder)
     lock, pin = previous.lock, previous.pins.get(name)
     if lock is None or pin is None:

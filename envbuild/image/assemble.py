@@ -45,7 +45,7 @@ def assemble(parts: Parts, folder: Path, kept: PreviousLock, bases: Bases, resol
     base = bases.pin(base_image(plan, sources.gcc, matrix))
     system, reasons = _system(resolution, sources, project, matrix)
     notes = [*plan.notes, *_set_aside(dependencies, resolution.pins), *reasons, *sources.notes]
-    notes += [f"{one.name} holds CUDA code, so it is built in and not editable." for one in built if one.editable]
+    notes += [f"{local.name} holds CUDA code, so it is built in and not editable." for local in built if local.editable]
     context, import_roots = Context(), [local.import_root for local in live]
     if overview:
         import_roots += [root or "." for root in overview.code.roots]

@@ -14,7 +14,7 @@ from envbuild.core.secrets import has_login
 from envbuild.folder.environment import Context
 from envbuild.folder.lock import Lock
 from envbuild.folder.source import read_manifest, reading_source, require_recorded
-from envbuild.projects.build_context import Manifest, copy_context, digests, is_within, list_source, named
+from envbuild.projects.build_context import Manifest, copy_context, digests, is_within, list_names, list_source
 from envbuild.projects.build_settings import build_settings
 from envbuild.projects.project import Local
 from envbuild.projects.source_files import SourceFiles
@@ -94,7 +94,7 @@ def _left_out(manifest: Manifest, source: SourceFiles) -> tuple[str, ...]:
     notes = []
     for reason, paths in reasons.items():
         if missed := [path for path in paths if manifest.keeps(path)]:
-            notes.append(f"Left out of the image {reason}: {named(missed)}.")
+            notes.append(f"Left out of the image {reason}: {list_names(missed)}.")
     return tuple(notes)
 
 

@@ -22,8 +22,8 @@ _MOST_LISTED = 50
 
 
 def compare_images(first: str, second: str, engine: Engine) -> list[Finding]:
-    one, other = contents(first, engine), contents(second, engine)
-    differing = sorted(name for name in {*one, *other} if one.get(name) != other.get(name))
+    files, other = contents(first, engine), contents(second, engine)
+    differing = sorted(name for name in {*files, *other} if files.get(name) != other.get(name))
     if not differing:
         return []
     lines = [f"{len(differing)} files differ between two cold builds:"]
@@ -37,9 +37,15 @@ def contents(image: str, engine: Engine) -> dict[str, tuple[object, ...]]:
     """Each file's content, mode, owner and link. Times are left out, since Docker cannot fix them."""
     with engine.export(image) as export, tarfile.open(fileobj=export, mode="r|", bufsize=_BLOCK) as archive:
         return {
-            one.name: (one.isreg() and _digest(archive.extractfile(one)), one.mode, one.uid, one.gid, one.linkname)
-            for one in archive
-            if not _NOT_THE_IMAGE.fullmatch(one.name)
+            member.name: (
+                member.isreg() and _digest(archive.extractfile(member)),
+                member.mode,
+                member.uid,
+                member.gid,
+                member.linkname,
+            )
+            for member in archive
+            if not _NOT_THE_IMAGE.fullmatch(member.name)
         }
 
 

@@ -12,7 +12,7 @@ from envbuild.core.errors import EnvbuildError
 from envbuild.core.findings import FAIL, WARN, Finding, verdict
 from envbuild.core.versions import series
 from envbuild.machine import nvidia_smi
-from envbuild.machine.installed import Installed, installed_frameworks
+from envbuild.machine.installed import InstalledFramework, installed_frameworks
 from envbuild.machine.site_packages import Site
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.records.frameworks import Build
@@ -47,7 +47,7 @@ def _version_of(pattern: str, versions: Mapping[str, str]) -> str:
     return next((version for name, version in versions.items() if re.fullmatch(pattern, name)), "")
 
 
-def _cuda(installed: Installed, site: Site, matrix: Matrix) -> str:
+def _cuda(installed: InstalledFramework, site: Site, matrix: Matrix) -> str:
     if installed.framework.traits.cuda_is_built_in:
         return torch_files.cuda(site.text(installed.package, torch_files.VERSION)) or "cpu"
     if installed.package.endswith("-cpu") or _lacks_its_plugin(installed):
@@ -55,7 +55,7 @@ def _cuda(installed: Installed, site: Site, matrix: Matrix) -> str:
     return series(_version_of(rf"{matrix.wheels.runtime}(-cu\d+)?", site.versions))
 
 
-def _lacks_its_plugin(installed: Installed) -> bool:
+def _lacks_its_plugin(installed: InstalledFramework) -> bool:
     """JAX has its GPU code in a plugin, or in older releases in a +cuda build of its library."""
     name = installed.framework.name
     library = installed.parts.get(f"{name}lib")

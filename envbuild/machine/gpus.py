@@ -43,7 +43,7 @@ def local_driver(gpus: tuple[Gpu, ...], matrix: Matrix) -> str:
         here = [identify(card, matrix) for card in cards]
     except EnvbuildError:
         return ""
-    names = {one.name for one in here} | {one.capability.sm for one in here}
+    names = {model.name for model in here} | {model.capability.sm for model in here}
     has_all = all(gpu.name in names for gpu in gpus)
     return cards[0].driver if has_all and is_driver(cards[0].driver) else ""
 
@@ -63,12 +63,12 @@ def _as_found(matrix: Matrix) -> list[Gpu]:
     cards = _cards()
     instances = nvidia_smi.mig_instances() if any(card.mig for card in cards) else []
     named = tuple(name for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if name.startswith("MIG-"))
-    if chosen := [one for one in instances if one.uuid.startswith(named) and one.card < len(cards)]:
-        return [identify(cards[one.card], matrix)._replace(memory=(one.gigabytes,)) for one in chosen]
+    if chosen := [instance for instance in instances if instance.uuid.startswith(named) and instance.card < len(cards)]:
+        return [identify(cards[instance.card], matrix)._replace(memory=(instance.gigabytes,)) for instance in chosen]
     gpus = []
     for place, card in enumerate(cards):
         if card.mig:
-            sizes = sorted({one.gigabytes for one in instances if one.card == place})
+            sizes = sorted({instance.gigabytes for instance in instances if instance.card == place})
             gpus.append(identify(card, matrix)._replace(memory=tuple(sizes)))
         else:
             gpus.append(_with_own_memory(card, matrix))

@@ -8,7 +8,7 @@ from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.framework import Framework
 
 
-class Installed(NamedTuple):
+class InstalledFramework(NamedTuple):
     framework: Framework
     package: str  # the one that is imported. Empty if only other parts are there
     version: str
@@ -19,7 +19,7 @@ class Installed(NamedTuple):
         return self.version.partition("+")[0]
 
 
-def installed_frameworks(packages: Mapping[str, str], matrix: Matrix) -> list[Installed]:
+def installed_frameworks(packages: Mapping[str, str], matrix: Matrix) -> list[InstalledFramework]:
     """`packages` maps normalised names to versions."""
     found = []
     for name in matrix.framework_names:
@@ -30,5 +30,5 @@ def installed_frameworks(packages: Mapping[str, str], matrix: Matrix) -> list[In
         framework = matrix.framework(name)
         candidates = [*(row.name for row in framework.distributions), f"{name}-cpu"]
         package = next((candidate for candidate in candidates if candidate in packages), "")
-        found.append(Installed(framework, package, packages.get(package, ""), parts))
+        found.append(InstalledFramework(framework, package, packages.get(package, ""), parts))
     return found

@@ -6,7 +6,7 @@ from envbuild.machine.nvidia_smi import loadable_libraries
 from envbuild.machine.site_packages import Site
 from envbuild.machine.wheel_rules import wheel_rules
 from envbuild.matrix.catalogue import Matrix
-from envbuild.suite.installation import Installation
+from envbuild.suite.installation import InstalledPackages
 
 
 def damaged_libraries(site: Site, matrix: Matrix) -> list[Finding]:
@@ -17,5 +17,5 @@ def damaged_libraries(site: Site, matrix: Matrix) -> list[Finding]:
         own = site.cuda_libraries()
         if not own:  # so it opens the machine's
             others += loadable.values()
-    installation = Installation(site.path, others, wheel_rules(matrix), loadable)
+    installation = InstalledPackages(site.path, others, wheel_rules(matrix), loadable)
     return [damage.finding for damage in installation.damage()]

@@ -4,7 +4,7 @@ import re
 
 from envbuild.core.versions import within
 from envbuild.matrix.overlays import Layers
-from envbuild.matrix.records.packages import Compiled, Mend, PackageRules, SystemNeed
+from envbuild.matrix.records.packages import Compiled, PackageRules, Replacement, SystemNeed
 from envbuild.matrix.records.projects import ImageName, PythonFault, SourceBuild, SystemLibrary, Variants
 
 
@@ -13,8 +13,8 @@ class Packages:
         self.rules = layers.one(PackageRules, "packages", "packages")
         self.compiled_rows = layers.rows(Compiled, "compiled", "packages")
         self._system = layers.rows(SystemNeed, "system", "packages")
-        self._mends = layers.rows(Mend, "mend", "packages")
-        self._conda = layers.rows(Mend, "conda", "packages")
+        self._mends = layers.rows(Replacement, "mend", "packages")
+        self._conda = layers.rows(Replacement, "conda", "packages")
 
     def system(self, name: str, version: str) -> list[str]:
         rows = [
@@ -27,10 +27,10 @@ class Packages:
     def compiled(self, name: str) -> Compiled | None:
         return next((row for row in self.compiled_rows if re.fullmatch(row.name, name)), None)
 
-    def mend(self, name: str) -> Mend | None:
+    def mend(self, name: str) -> Replacement | None:
         return _applied(self._mends, name)
 
-    def from_conda(self, name: str) -> Mend | None:
+    def from_conda(self, name: str) -> Replacement | None:
         return _applied(self._conda, name)
 
     def is_cuda(self, name: str) -> bool:
@@ -56,7 +56,7 @@ class Projects:
         self._sources = layers.rows(SourceBuild, "source", "projects")
         self._variants = layers.rows(Variants, "variants", "projects")
         self._images = layers.rows(ImageName, "image", "projects")
-        self._apt = layers.rows(Mend, "apt", "projects")
+        self._apt = layers.rows(Replacement, "apt", "projects")
         self._libraries = layers.rows(SystemLibrary, "library", "projects")
         self._python_faults = layers.rows(PythonFault, "python_fault", "projects")
 
@@ -70,7 +70,7 @@ class Projects:
         """The requirements that a Dockerfile's base image stands for."""
         return [m.expand(row.requirement) for row in self._images if (m := re.search(row.pattern, reference))]
 
-    def from_apt(self, name: str) -> Mend | None:
+    def from_apt(self, name: str) -> Replacement | None:
         return _applied(self._apt, name)
 
     def holding(self, soname: str) -> tuple[str, ...]:
@@ -81,7 +81,7 @@ class Projects:
         return next((row.pythons for row in self._python_faults if re.search(row.pattern, error)), "")
 
 
-def _applied(rows: list[Mend], name: str) -> Mend | None:
+def _applied(rows: list[Replacement], name: str) -> Replacement | None:
     for row in rows:
         if match := re.fullmatch(row.name, name):
             return row._replace(to=match.expand(row.to), system=match.expand(row.system))

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from envbuild.binaries.elf import Corrupt, Source, exactly, read_elf
+from envbuild.binaries.elf import ByteRanges, Corrupt, exactly, read_elf
 from envbuild.binaries.kernels import general_targets
 from envbuild.binaries.library import Library, read_library
 from envbuild.binaries.tree import is_library
@@ -78,7 +78,7 @@ def _telling(sonames: set[str], matrix: Matrix) -> tuple[str, ...]:
     return tuple(sorted(filter(re.compile(matrix.gpu_wheels.rules.telling_libraries).fullmatch, sonames)))
 
 
-def _sonames_in(source: Source) -> tuple[str, ...]:
+def _sonames_in(source: ByteRanges) -> tuple[str, ...]:
     elf = read_elf(source)
     found = set()
     for section in elf.sections if elf else ():
@@ -91,7 +91,7 @@ def _sonames_in(source: Source) -> tuple[str, ...]:
 def _with_metadata(archive: zipfile.ZipFile, build: WheelBuild, matrix: Matrix) -> WheelBuild:
     required = requirements(archive, Platform("linux", build.cpu or PLATFORMS[0].cpu))
     telling = [name for name in required if matrix.packages.is_cuda(name) or name in matrix.gpu_wheels.measured]
-    files = [one for one in archive.infolist() if ".dist-info/" not in one.filename and one.file_size]
+    files = [member for member in archive.infolist() if ".dist-info/" not in member.filename and member.file_size]
     return build._replace(
         torch=str(required["torch"].specifier) if "torch" in required else "",
         requires=tuple(sorted(telling)),
@@ -106,7 +106,9 @@ def _with_code(name: str, build: WheelBuild, members: dict[str, Member], matrix:
     kernels = [general_targets(library.code.containers) for library in needed]
     if with_code and not needed:  # each is for one kind of GPU, so any of them serves
         needed = list(with_code.values())
-        kernels = [tuple(sorted({target for one in needed for target in general_targets(one.code.containers)}))]
+        kernels = [
+            tuple(sorted({target for imported in needed for target in general_targets(imported.code.containers)}))
+        ]
     writers = [matrix.toolkit_writing(isa) for library in needed for isa in library.code.ptx_isa.values()]
     return build._replace(
         cuda=_newest(compiled_with(library, matrix) for library in needed),

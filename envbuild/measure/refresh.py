@@ -31,7 +31,7 @@ from envbuild.world.wheel_names import Link, Release, WheelFile, parse_wheel, re
 PARALLEL_READS = 4
 
 
-class Job(NamedTuple):
+class RefreshJob(NamedTuple):
     label: str
     run: Callable[[], Sequence[Any]]
 
@@ -89,7 +89,9 @@ class Refresh:
         rules, jobs = self.matrix.imports.rules, []
         for name in rules.well_known:
             if name not in known:
-                jobs.append(Job(f"the modules of {name}", partial(read_provider, name, rules.generic, self.index)))
+                jobs.append(
+                    RefreshJob(f"the modules of {name}", partial(read_provider, name, rules.generic, self.index))
+                )
         self._run(IMPORTS, jobs)
 
     def names(self, package: str) -> None:
@@ -110,7 +112,7 @@ class Refresh:
 
     def named_package(self, name: str, versions: str) -> None:
         """Of a package that the matrix does not follow, only the newest release that is asked for."""
-        listed = [one.version for one in releases(self.index.wheels(name)) if one.platform.os == "linux"]
+        listed = [release.version for release in releases(self.index.wheels(name)) if release.platform.os == "linux"]
         matching = [number for number in listed if within(number, versions)]
         if not matching:
             message = f"The index has no Linux wheel of {name}{versions}."
@@ -125,9 +127,9 @@ class Refresh:
         wheel = parse_wheel(link)
         cpu = wheel.platform.cpu if wheel and wheel.platform else ""
         build = WheelBuild(release, cpu, hashes=hashes, source=link.filename)
-        self._run(_wheels_of(name), [Job(link.filename, partial(self._read_wheel, name, link, build))])
+        self._run(_wheels_of(name), [RefreshJob(link.filename, partial(self._read_wheel, name, link, build))])
 
-    def _package_jobs(self, name: str, versions: str) -> Iterator[Job]:
+    def _package_jobs(self, name: str, versions: str) -> Iterator[RefreshJob]:
         by_cpu: dict[tuple[str, str], list[WheelFile]] = {}
         for wheel in self.index.wheels(name):
             if within(wheel.version, versions) and not (wheel.platform and wheel.platform.os != "linux"):
@@ -142,15 +144,15 @@ class Refresh:
             if not known:
                 sample = _as_installers_prefer(release)
                 build = WheelBuild(number, cpu, pythons=pythons, yanked=release.yanked, source=sample.filename)
-                yield Job(label, partial(self._read_wheel, name, sample, build))
+                yield RefreshJob(label, partial(self._read_wheel, name, sample, build))
             elif listed != known:
-                yield Job(label, partial(list, listed))
+                yield RefreshJob(label, partial(list, listed))
 
     def _read_wheel(self, name: str, file: WheelFile | Link, build: WheelBuild) -> list[WheelBuild]:
         with self.index.open(file) as archive:
             return gpu_wheel.read(archive, name, build, self.matrix)
 
-    def _framework_jobs(self, framework: Framework, versions: str, index: Index, folder: str) -> Iterator[Job]:
+    def _framework_jobs(self, framework: Framework, versions: str, index: Index, folder: str) -> Iterator[RefreshJob]:
         listed = [
             release
             for row in framework.distributions
@@ -167,9 +169,9 @@ class Refresh:
             build = f"{release.version}+{folder}" if folder else release.version
             label = f"{framework.name} {build} for {release.platform}"
             if not known:
-                yield Job(label, partial(self._read_builds, framework, release, index, folder))
+                yield RefreshJob(label, partial(self._read_builds, framework, release, index, folder))
             elif changed := [new for old in known if (new := _as_listed(old, release)) != old]:
-                yield Job(label, partial(list, changed))
+                yield RefreshJob(label, partial(list, changed))
 
     def _read_builds(self, framework: Framework, release: Release, index: Index, folder: str) -> list[Build]:
         try:
@@ -184,26 +186,28 @@ class Refresh:
             for b in reader.read(release, index, self.matrix.wheels)
         ]
 
-    def _toolkit_jobs(self) -> Iterator[Job]:
+    def _toolkit_jobs(self) -> Iterator[RefreshJob]:
         wheels = self.matrix.wheels
         listed = [r for r in releases(self.index.wheels(wheels.metapackage)) if r.platform == PLATFORMS[0]]
         known = {row.version for row in self.matrix.toolkit_releases}
         for release in {series(r.version): r for r in listed if not r.yanked}.values():
             if release.version not in known:
-                yield Job(f"CUDA {release.version}", partial(_one, nvidia.read_toolkit, release, self.index, wheels))
+                yield RefreshJob(
+                    f"CUDA {release.version}", partial(_one, nvidia.read_toolkit, release, self.index, wheels)
+                )
 
-    def _cudnn_jobs(self) -> Iterator[Job]:
+    def _cudnn_jobs(self) -> Iterator[RefreshJob]:
         known = {CUDNN.place(row): row for row in reversed(self.matrix.all_cudnn_wheels)}
         for cuda in (row.cuda for row in self.matrix.majors):
             for release in releases(w for w in self.index.wheels(f"{self.matrix.wheels.cudnn}-cu{cuda}") if w.glibc):
                 row = known.get((cuda, release.platform.cpu, version(release.version)))
                 label = f"cuDNN {release.version} for CUDA {cuda} on {release.platform}"
                 if row is None and not release.yanked:
-                    yield Job(label, partial(_one, nvidia.read_cudnn, release, self.index, cuda))
+                    yield RefreshJob(label, partial(_one, nvidia.read_cudnn, release, self.index, cuda))
                 elif row and row.yanked != release.yanked:
-                    yield Job(label, partial(list, [row._replace(yanked=release.yanked)]))
+                    yield RefreshJob(label, partial(list, [row._replace(yanked=release.yanked)]))
 
-    def _run(self, table: Table, jobs: list[Job]) -> None:
+    def _run(self, table: Table, jobs: list[RefreshJob]) -> None:
         held = Layers([self.folder]).rows(table.kind, table.name, table.file) if jobs else []
         rows = {table.place(row): row for row in held}
         pool = ThreadPoolExecutor(PARALLEL_READS)

@@ -65,7 +65,7 @@ class Manifest(NamedTuple):
 
 
 class Changes(NamedTuple):
-    """To what the image keeps, since it was recorded."""
+    """The changes to the source that the image keeps, since it was recorded."""
 
     edited: tuple[str, ...] = ()  # or removed
     added: tuple[str, ...] = ()
@@ -164,7 +164,7 @@ def _copy(file: Path, copy: Path, executable: bool) -> None:
 
 
 def _changes_in_context(manifest: Manifest, context: Path) -> Changes:
-    """Of the files that an engine was sent. An engine on Windows makes every file executable."""
+    """The changes among the files that an engine was sent. On Windows it makes every file executable."""
     root = context / manifest.root_in_context
     generated = {context / manifest.folder_in_context / name for name in manifest.generated}
     present = {}
@@ -175,18 +175,18 @@ def _changes_in_context(manifest: Manifest, context: Path) -> Changes:
     return _compare(recorded, present)
 
 
-def named(paths: Iterable[str]) -> str:
+def list_names(paths: Iterable[str]) -> str:
     names = [name.encode(errors="backslashreplace").decode() for name in sorted(paths)]
     more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
     return ", ".join(names[:_MOST_NAMED]) + more
 
 
 def lacking(paths: Iterable[str]) -> str:
-    return f"The image lacks what has changed in {named(paths)} since the lock was written."
+    return f"The image lacks what has changed in {list_names(paths)} since the lock was written."
 
 
 def refusal(paths: Iterable[str]) -> str:
-    return f"The project's source has changed in {named(paths)}, and the image's tag is that of the earlier code."
+    return f"The project's source has changed in {list_names(paths)}, and the image's tag is that of the earlier code."
 
 
 def _copy_to_new_folder(manifest: Manifest, folder: Path) -> Changes:

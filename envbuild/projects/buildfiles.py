@@ -32,7 +32,7 @@ class Declared(NamedTuple):
     modules: tuple[str, ...] = ()  # known only for a package that was fetched
 
     def needs(self, extras: Sequence[str]) -> list[str]:
-        """With these extras, and those that they name in turn."""
+        """The requirements with these extras, and with the extras that they name in turn."""
         own = re.compile(rf"{re.sub('[-_.]', '[-_.]', self.name) or '(?!)'} *\[(.*)\]", re.I)
         lines, waiting = list(self.requires or []), list(extras)
         for extra in waiting:
@@ -56,7 +56,7 @@ def has_old_ranges(package: Declared) -> bool:
     return any(corrected(line) != line for line in package.requires or ())
 
 
-def declared(read: Callable[[str], str | None], where: str) -> Declared:
+def read_declared(read: Callable[[str], str | None], where: str) -> Declared:
     try:
         return _declared(read, where)
     except (TypeError, AttributeError):

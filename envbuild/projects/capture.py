@@ -34,9 +34,9 @@ def capture_path(path: Path, matrix: Matrix) -> tuple[str, ...]:
         text = read_text(path)
         if text is None:
             raise BadInput(f"{path} does not exist.", _FIX)
-        return _finished([*_python_of_a_run(path.parent), *_listed(text, str(path), matrix)], str(path))
+        return _deduplicate([*_read_run_python(path.parent), *_read_list(text, str(path), matrix)], str(path))
     if (path / "conda-meta").is_dir() or (path / "pyvenv.cfg").is_file():
-        return _finished(_installed(path, matrix), str(path))
+        return _deduplicate(_read_prefix(path, matrix), str(path))
     for folder in _LISTS_OF_A_RUN:
         for file in sorted(path.glob(f"{folder}requirements.txt")):
             return capture_path(file, matrix)
@@ -44,7 +44,7 @@ def capture_path(path: Path, matrix: Matrix) -> tuple[str, ...]:
 
 
 def capture_text(text: str, origin: str, matrix: Matrix) -> tuple[str, ...]:
-    return _finished(_listed(text, origin, matrix), origin)
+    return _deduplicate(_read_list(text, origin, matrix), origin)
 
 
 def venvs_in(project: Path, matrix: Matrix) -> list[str]:
@@ -58,7 +58,7 @@ def venvs_in(project: Path, matrix: Matrix) -> list[str]:
     return sorted(found)
 
 
-def _finished(lines: Iterable[str], origin: str) -> tuple[str, ...]:
+def _deduplicate(lines: Iterable[str], origin: str) -> tuple[str, ...]:
     """The first line on each package counts, as the first on Python's path does."""
     by_name: dict[str, str] = {}
     for line in lines:
@@ -76,11 +76,11 @@ def _python(version: str) -> str:
     return f"python=={series(version)}.*"
 
 
-def _installed(prefix: Path, matrix: Matrix) -> Iterator[str]:
+def _read_prefix(prefix: Path, matrix: Matrix) -> Iterator[str]:
     settings = read_text(prefix / "pyvenv.cfg") or ""
     if found := re.search(r"(?m)^version(?:_info)? *= *(\d+\.\d+)", settings):
         yield _python(found[1])
-    records = [_json(read_text(file), str(file)) for file in sorted(prefix.glob("conda-meta/*.json"))]
+    records = [_parse_json(read_text(file), str(file)) for file in sorted(prefix.glob("conda-meta/*.json"))]
     channels: dict[str, str] = {}  # of the metadata folders that conda installed
     without_metadata = []
     for record in records:
@@ -93,25 +93,25 @@ def _installed(prefix: Path, matrix: Matrix) -> Iterator[str]:
         if found := re.fullmatch(r"python(3\.\d+)", site.parent.name):
             yield _python(found[1])
         for folder in sorted([*site.glob("*.dist-info"), *site.glob("*.egg-info")]):
-            yield from _distribution(folder, channels.get(folder.name, ""), matrix)
+            yield from _read_distribution(folder, channels.get(folder.name, ""), matrix)
         for link in sorted(site.glob("*.egg-link")):
             yield _from_a_file(link.stem, link.stem)
     for record in without_metadata:
         name, release, build, channel = (str(record.get(key, "")) for key in ("name", "version", "build", "channel"))
-        yield from _conda_package(name, release, build, channel, matrix)
+        yield from _read_conda_package(name, release, build, channel, matrix)
     if re.search(r"(?mi)^include-system-site-packages *= *true", settings):
         message = f"{prefix} also uses the system's packages, which its files do not show."
         raise BadInput(message, f"Run `{prefix}/bin/python -m pip freeze | envbuild make --from -`.")
 
 
-def _json(text: str | None, origin: str) -> dict[str, Any]:
+def _parse_json(text: str | None, origin: str) -> dict[str, Any]:
     try:
         return dict(json.loads(text or "{}"))
     except (ValueError, TypeError):
         raise BadInput(f"{origin} is damaged.", "Install that package again, or give --from a list.") from None
 
 
-def _distribution(folder: Path, channel: str, matrix: Matrix) -> Iterator[str]:
+def _read_distribution(folder: Path, channel: str, matrix: Matrix) -> Iterator[str]:
     distribution = metadata.Distribution.at(folder)
     try:
         about = distribution.metadata
@@ -120,7 +120,7 @@ def _distribution(folder: Path, channel: str, matrix: Matrix) -> Iterator[str]:
     if not about or "Name" not in about or "Version" not in about:
         return
     name, release = package_of(about["Name"]), about["Version"]
-    origin = _json(distribution.read_text("direct_url.json"), str(folder / "direct_url.json"))
+    origin = _parse_json(distribution.read_text("direct_url.json"), str(folder / "direct_url.json"))
     url, folder_within = str(origin.get("url", "")), origin.get("subdirectory")
     if CONDA_FORGE in channel and not matrix.packages.from_conda(name):
         yield f"{CONDA_FORGE}::{name}=={release}"
@@ -139,7 +139,7 @@ def _from_a_file(name: str, url: str) -> str:
     return f"{name} @ file:///elsewhere/{posixpath.basename(urlsplit(url).path.rstrip('/')).replace(' ', '%20')}"
 
 
-def _conda_package(name: str, release: str, build: str, channel: str, matrix: Matrix) -> Iterator[str]:
+def _read_conda_package(name: str, release: str, build: str, channel: str, matrix: Matrix) -> Iterator[str]:
     """conda's C libraries share names with unrelated packages of the index. A Python package has `py` in its build."""
     row = matrix.packages.from_conda(package_of(name))
     is_a_hint = name in ("cudatoolkit", "pytorch-cuda", "cuda-version")
@@ -151,7 +151,7 @@ def _conda_package(name: str, release: str, build: str, channel: str, matrix: Ma
         yield f"{CONDA_FORGE if CONDA_FORGE in channel else 'conda'}::{name}=={release}"
 
 
-def _listed(text: str, origin: str, matrix: Matrix) -> Iterator[str]:
+def _read_list(text: str, origin: str, matrix: Matrix) -> Iterator[str]:
     lines, channel = [line for _, line in logical_lines(text)], ""
     if re.search(r"(?m)^dependencies:", text):
         document = load_conda_file(text, origin)
@@ -160,16 +160,16 @@ def _listed(text: str, origin: str, matrix: Matrix) -> Iterator[str]:
             lines += map(str, entry.get("pip") or ()) if isinstance(entry, dict) else [str(entry)]
     for line in lines:
         if found := re.fullmatch(r"(\S+)/([^/]+)-([^-/]+)-([^-/]+)\.(?:conda|tar\.bz2)(?:#\S*)?", line):
-            yield from _conda_package(found[2], found[3], found[4], found[1], matrix)
+            yield from _read_conda_package(found[2], found[3], found[4], found[1], matrix)
         elif found := re.fullmatch(r"([\w.-]+)=([^=\s]+)(?:=(\S+))?", line):
-            yield from _conda_package(found[1], found[2], found[3] or "py", channel, matrix)
+            yield from _read_conda_package(found[1], found[2], found[3] or "py", channel, matrix)
         elif line != "@EXPLICIT":
-            yield from _frozen(line, origin)
+            yield from _read_freeze_line(line, origin)
     if tag := re.search(r"-cp3(\d+)-cp3", text):
         yield _python(f"3.{tag[1]}")
 
 
-def _frozen(line: str, origin: str) -> Iterator[str]:
+def _read_freeze_line(line: str, origin: str) -> Iterator[str]:
     line = re.sub(r"^(-e|--editable)\s+|\s--hash[= ]\S+", "", line).strip()
     if re.match(_INDEX_OPTION, line):
         yield line
@@ -190,7 +190,7 @@ def _frozen(line: str, origin: str) -> Iterator[str]:
         raise BadInput(f"{origin}: {redact(line)[:100]!r} names no one release.", f"{_FIX} For ranges, use -r.")
 
 
-def _python_of_a_run(folder: Path) -> Iterator[str]:
+def _read_run_python(folder: Path) -> Iterator[str]:
     for name in _PYTHON_OF_A_RUN:
         if found := re.search(r"""python(?:_version)?["']?\s*[:=][^\d\n]*(3\.\d+)""", read_text(folder / name) or ""):
             yield _python(found[1])

@@ -40,16 +40,16 @@ def read_captured(reading: Reading, lines: tuple[str, ...]) -> None:
         if variant := re.search(r"\+(cu\d+)$", dependency.exact):
             reading.cuda_hint = read_cuda(variant[1])
         if not reading.matrix.packages.is_pinned_by_framework(dependency.name):
-            reading.requirements.append(_with_any_release(dependency))
+            reading.requirements.append(_drop_specifier(dependency))
     reading.requirements += [
-        _yielding(line, captured, reading) for line in declared if not _is_replaced(line, captured)
+        _relax_for_capture(line, captured, reading) for line in declared if not _is_replaced(line, captured)
     ]
-    reading.constraints = [_yielding(line, captured, reading) for line in reading.constraints]
+    reading.constraints = [_relax_for_capture(line, captured, reading) for line in reading.constraints]
     reading.overrides = [line for line in reading.overrides if line.name not in captured]
 
 
 def _by_usual_name(reading: Reading, dependency: Dependency) -> Dependency:
-    """As tensorflow for tensorflow-gpu."""
+    """The dependency under the name that the lock uses, such as tensorflow for tensorflow-gpu."""
     row = reading.matrix.packages.mend(dependency.name)
     if not row or not row.to or row.unpin:
         return dependency
@@ -61,15 +61,15 @@ def _is_replaced(declared: Dependency, captured: dict[str, Dependency]) -> bool:
     return bool(declared.requirement.url and declared.name in captured and captured[declared.name].requirement.url)
 
 
-def _yielding(declared: Dependency, captured: dict[str, Dependency], reading: Reading) -> Dependency:
+def _relax_for_capture(declared: Dependency, captured: dict[str, Dependency], reading: Reading) -> Dependency:
     release = captured[declared.name].exact if declared.name in captured else ""
     if not release or within(release, str(declared.requirement.specifier)):
         return declared
     reading.notes.append(f"{declared.origin}: {declared.requirement} is set aside for the captured {release}.")
-    return _with_any_release(declared)
+    return _drop_specifier(declared)
 
 
-def _with_any_release(dependency: Dependency) -> Dependency:
+def _drop_specifier(dependency: Dependency) -> Dependency:
     requirement = Requirement(str(dependency.requirement))
     requirement.specifier = SpecifierSet()
     return dependency._replace(requirement=requirement, hashes=())

@@ -77,7 +77,7 @@ class Code:
         while f"{folder}/__init__.py" in self._files and folder not in self.roots:
             folder, name = posixpath.split(folder)
             packages.insert(0, name)
-        modules = [one.module for one in self.source(entry).imports if one.need is Need.AT_START]
+        modules = [imported.module for imported in self.source(entry).imports if imported.need is Need.AT_START]
         relative = any(module.startswith(".") for module in modules)
         if relative and not packages:
             return posixpath.dirname(entry).removeprefix("src/").replace("/", ".")
@@ -121,26 +121,35 @@ class Code:
             for name in {parent for use in self.source(file).uses for parent in with_parents(use)}:
                 uses.setdefault(name, []).append(file)
         imports = list(found.values())
-        for one in found.values():
-            imports += [one._replace(module=name, names=()) for name in self.table.implied_by(one.spellings)]
+        for line in found.values():
+            imports += [line._replace(module=name, names=()) for name in self.table.implied_by(line.spellings)]
         at_start = tuple(file for file, need in needs.items() if need is Need.AT_START)
-        return Reached(sorted(imports, key=lambda one: -one.need), uses, self._unparsed(list(needs)), at_start)
+        return Reached(
+            sorted(imports, key=lambda imported: -imported.need), uses, self._unparsed(list(needs)), at_start
+        )
 
     def _follow(
         self, file: str, need: Need, path: list[str], found: dict[tuple[str, tuple[str, ...]], Outside]
     ) -> Iterator[tuple[str, Need]]:
-        for one in self.source(file).imports:
+        for imported in self.source(file).imports:
             yield from self._follow_import(
-                one._replace(need=min(need, one.need)), file, f"{file}:{one.line}", path, found
+                imported._replace(need=min(need, imported.need)), file, f"{file}:{imported.line}", path, found
             )
 
     def _follow_import(
-        self, one: Import, file: str, where: str, path: list[str], found: dict[tuple[str, tuple[str, ...]], Outside]
+        self,
+        imported: Import,
+        file: str,
+        where: str,
+        path: list[str],
+        found: dict[tuple[str, tuple[str, ...]], Outside],
     ) -> list[tuple[str, Need]]:
-        local, key = self.files_run_by(one, file, path), (one.module, one.names)
-        if local is None and (key not in found or found[key].need < one.need):
-            found[key] = Outside(one.module, one.names, one.need, where, self.absent(one.module, path))
-        return [(target, one.need) for target in local or ()]
+        local, key = self.files_run_by(imported, file, path), (imported.module, imported.names)
+        if local is None and (key not in found or found[key].need < imported.need):
+            found[key] = Outside(
+                imported.module, imported.names, imported.need, where, self.absent(imported.module, path)
+            )
+        return [(target, imported.need) for target in local or ()]
 
     def _run_at_once(self, entry: str, path: list[str]) -> Iterator[tuple[str, Import]]:
         """The imports of an entry's `__main__` block and of the functions that it calls at once, with their files."""
@@ -185,12 +194,12 @@ class Code:
         self._files.update(f"{start}/{file}" for file in read_tree(place, place).code)
         return True
 
-    def files_run_by(self, one: Import, file: str, path: list[str]) -> list[str] | None:
+    def files_run_by(self, imported: Import, file: str, path: list[str]) -> list[str] | None:
         """The project's files that an import runs. None if it is of something else."""
-        module = one.module.lstrip(".")
-        if dots := len(one.module) - len(module):
+        module = imported.module.lstrip(".")
+        if dots := len(imported.module) - len(module):
             folder = posixpath.normpath(posixpath.join(file, *[".."] * dots))
-            return self._run_by(module, one.names, "" if folder == "." else folder)
+            return self._run_by(module, imported.names, "" if folder == "." else folder)
         top = module.partition(".")[0]
         outside = self.table.is_standard(top) or bool(self.table.providers(module))
         for folder in path:
@@ -198,21 +207,21 @@ class Code:
             if (
                 {f"{start}.py", f"{start}/__init__.py"} & self._files
                 or start in self._compiled
-                or self._linked(start, one)
+                or self._linked(start, imported)
             ):
-                return self._run_by(module, one.names, folder)
+                return self._run_by(module, imported.names, folder)
             # A folder with no __init__.py counts only where no package has its name.
-            if start in self._folders and (files := self._run_by(module, one.names, folder)):
+            if start in self._folders and (files := self._run_by(module, imported.names, folder)):
                 return files
         if outside or top not in self._anywhere:
             return None
         # Scripts often add a folder to sys.path as they start. Only one that is not a package would be added.
         folder = posixpath.dirname(file)
-        if not self._run_by(module, one.names, folder):
+        if not self._run_by(module, imported.names, folder):
             folder = self._anywhere[top]
             if f"{folder}/__init__.py" in self._files:
                 return None
-        return self._run_by(module, one.names, folder) or None
+        return self._run_by(module, imported.names, folder) or None
 
     def _run_by(self, module: str, names: tuple[str, ...], folder: str) -> list[str]:
         stems = [posixpath.join(folder, *parent.split(".")) for parent in with_parents(module)][::-1] or [folder]

@@ -8,7 +8,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from envbuild.core.errors import BadInput, syntax_fix
-from envbuild.projects.project import MAX_REQUIREMENT, MAX_REQUIREMENTS, Reading
+from envbuild.projects.project import MAX_REQUIREMENT, MAX_REQUIREMENTS, MissingTool, Reading
 from envbuild.projects.requirements_txt import read_line
 
 CONDA_FORGE = "conda-forge"
@@ -50,7 +50,7 @@ def load_conda_file(text: str, origin: str) -> dict[str, Any]:
 
 
 def _require_plain(events: Iterable[object], origin: str) -> None:
-    """Before loading it, since the compiled loader recurses until Python crashes."""
+    """Refuse deep nesting before loading the file, since the compiled loader recurses until Python crashes."""
     from yaml import CollectionEndEvent, CollectionStartEvent
 
     depth = 0
@@ -82,7 +82,7 @@ def read_conda_entry(reading: Reading, entry: str, origin: str, has_conda_forge:
         reading.leave_out(entry, origin, mend.reason)
     elif versions is None:
         reading.leave_out(entry, origin, "its version cannot be written for pip")
-        reading.missing_tools.append(f"{name} ({origin})")
+        reading.missing_tools.append(MissingTool(name, origin))
     else:
         reading.require((mend.to if mend else name) + versions, origin, from_conda=True)
         channel = entry.rpartition("::")[0]

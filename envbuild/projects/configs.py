@@ -25,9 +25,9 @@ class Named(NamedTuple):
 def named_in_configs(
     entry: str, script: ast.Module | None, words: Sequence[str], tree: Tree, table: Imports
 ) -> list[Named]:
-    """Of the configs that the script takes by default, or that the command's `words` give it instead."""
+    """The imports named in the script's default configs, or in those that the command's `words` give it."""
     assignments = [word.lstrip("+") for word in words if "=" in word or word.startswith("~")]
-    reader = _Reader(tree, dict(word.partition("=")[::2] for word in assignments))
+    reader = _ConfigReader(tree, dict(word.partition("=")[::2] for word in assignments))
     folders = (posixpath.dirname(entry), "")
     given = [word.rpartition("=")[2] for word in words if word.endswith(_SUFFIXES)]
     for name in given or _default_files(script):
@@ -92,7 +92,7 @@ def _settings(document: Any) -> Iterator[tuple[str, str]]:
                 waiting += [(key, item) for item in value]
 
 
-class _Reader:
+class _ConfigReader:
     def __init__(self, tree: Tree, chosen: Mapping[str, str]) -> None:
         self._root, self.chosen = tree.root, chosen
         self.documents: dict[str, Any] = {}

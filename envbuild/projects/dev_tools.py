@@ -26,7 +26,7 @@ class DevTools(NamedTuple):
 
 
 def read_dev_tools(request: Request, folder: Path, matrix: Matrix) -> DevTools:
-    """Those under `dev` in envbuild.toml. With none, the project's own; and failing those, the usual ones."""
+    """The tools under `dev` in envbuild.toml. With none, the project's own; and failing those, the usual ones."""
     plain = read_project(request, folder, matrix)
     if not request.dev:
         root = from_folder(folder, request.root)

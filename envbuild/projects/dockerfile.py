@@ -11,7 +11,7 @@ from envbuild.core.errors import BadInput
 from envbuild.core.secrets import redact
 from envbuild.projects.conda_yml import read_conda, read_conda_entry
 from envbuild.projects.install_commands import Argument, Install, parse_install
-from envbuild.projects.project import Reading, Sourced, beside
+from envbuild.projects.project import MissingTool, Reading, Sourced, beside
 from envbuild.projects.requirements_txt import read_line, read_requirements
 
 _PLACES = ("--index-url", "--extra-index-url", "--find-links")
@@ -21,9 +21,9 @@ _INSTALLERS = ("pip", "setuptools", "wheel", "uv")
 def read_dockerfile(reading: Reading, path: str) -> None:
     variables: dict[str, str] = {}
     brought: list[str] = []
-    for number, instruction, text in _instructions(reading.text(path)):
+    for number, instruction, text in _split_instructions(reading.text(path)):
         origin = f"{reading.shown(path)}:{number}"
-        text = _expanded(text, variables)
+        text = _expand_variables(text, variables)
         if instruction in ("ARG", "ENV"):
             pairs = re.findall(r"""(\w+)=("[^"]*"|'[^']*'|\S*)""", text) or re.findall(r"^(\w+)\s+(.*)", text)
             variables |= {name: value.strip("\"'") for name, value in pairs}
@@ -31,11 +31,11 @@ def read_dockerfile(reading: Reading, path: str) -> None:
             brought = reading.rows.in_image(text) or brought
         elif instruction == "RUN":
             for command in re.split(r"&&|\|\||[;\n](?=(?:[^\"']|\"[^\"]*\"|'[^']*')*$)", _as_shell(text)):
-                _command(reading, command, variables, path, origin)
+                _read_command(reading, command, variables, path, origin)
     for line in brought[:1]:
         if line.startswith("python"):
             reading.python.append(line.removeprefix("python"))
-        elif not any(line.partition("=")[0] == one.name for one in reading.requirements):
+        elif not any(line.partition("=")[0] == dependency.name for dependency in reading.requirements):
             reading.require(line, f"{reading.shown(path)} (FROM)")
 
 
@@ -49,13 +49,13 @@ def _as_shell(text: str) -> str:
     return text
 
 
-def _expanded(text: str, variables: dict[str, str]) -> str:
+def _expand_variables(text: str, variables: dict[str, str]) -> str:
     """A variable that is not known stays as it is written."""
     return re.sub(r"\$\{(\w+)(?::?-([^}]*))?\}|\$(\w+)", lambda m: variables.get(m[1] or m[3], m[2] or m[0]), text)
 
 
-def _instructions(text: str) -> Iterator[tuple[int, str, str]]:
-    """With the line that each starts on. A heredoc's lines belong to its RUN."""
+def _split_instructions(text: str) -> Iterator[tuple[int, str, str]]:
+    """The instructions, with the line that each starts on. A heredoc's lines belong to its RUN."""
     text = re.sub(r"(?m)^[ \t]*#.*$", "", text)
     pattern = (
         r"(?im)^[ \t]*(FROM|RUN|ARG|ENV)[ \t]+(?:.*<<-?['\"]?(\w+)['\"]?[ \t]*\n((?s:.*?))^\2$|((?:.*\\[ \t]*\n+)*.*))"
@@ -65,7 +65,7 @@ def _instructions(text: str) -> Iterator[tuple[int, str, str]]:
         yield text.count("\n", 0, match.start()) + 1, match[1].upper(), joined
 
 
-def _command(reading: Reading, command: str, variables: dict[str, str], path: str, origin: str) -> None:
+def _read_command(reading: Reading, command: str, variables: dict[str, str], path: str, origin: str) -> None:
     try:
         words = shlex.split(re.split(r"\s(?:\d?>|\|)\s*[/&a-z]", command)[0], comments=True)
     except ValueError:
@@ -122,7 +122,7 @@ def _for_pip(reading: Reading, install: Install, path: str, origin: str) -> None
 
 
 def _place(reading: Reading, place: Argument, names: list[str], path: str, origin: str) -> str:
-    """Gives its address, if it has one that a build can reach."""
+    """Record an index, and return its address if a build can reach it."""
     option, url = place
     if _is_computed(redact(url)):
         matrix = reading.matrix
@@ -149,7 +149,7 @@ def _for_apt(reading: Reading, name: str, origin: str) -> None:
     if python := re.fullmatch(r"python(3\.\d+)(-dev|-venv)?", name):
         reading.python_hint = python[1]
     if not row:
-        reading.missing_tools.append(f"{name} ({origin})")
+        reading.missing_tools.append(MissingTool(name, origin))
     elif row.system:
         reading.system.append(row.system)
 

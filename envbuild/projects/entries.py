@@ -44,26 +44,31 @@ class Entries(NamedTuple):
 
 
 def guess_entries(tree: Tree) -> Entries:
-    commands = _commands_in(tree)
-    by_name = [(_by_path(path), path) for path in tree.shared_code if not re.search(_NEVER, path)]
+    commands = _find_commands(tree)
+    by_name = [(_score_path(path), path) for path in tree.shared_code if not re.search(_NEVER, path)]
     in_a_command = {path: 4 for _, path in by_name if posixpath.basename(path).removesuffix(".py") in commands}
-    by_name.sort(key=lambda one: -one[0] - in_a_command.get(one[1], 0))
-    ranked = [_weighed(tree, path, score, commands) for score, path in by_name[:_READ_AT_MOST]]
-    ranked.sort(key=lambda one: (-one.score, len(one.path), one.path))
+    by_name.sort(key=lambda script: -script[0] - in_a_command.get(script[1], 0))
+    ranked = [_score_script(tree, path, score, commands) for score, path in by_name[:_READ_AT_MOST]]
+    ranked.sort(key=lambda script: (-script.score, len(script.path), script.path))
     if not ranked or ranked[0].score < LIKELY:
-        ranked = _packages(tree) or _notebooks(tree, ranked) or [one for one in ranked if one.score > 0] or ranked[:1]
+        ranked = (
+            _find_packages(tree)
+            or _find_notebooks(tree, ranked)
+            or [script for script in ranked if script.score > 0]
+            or ranked[:1]
+        )
     best = ranked[0].score if ranked else 0
-    chosen = [one for one in ranked[:MAX_ENTRIES] if one.score >= best - 0.5]
-    others = [one.path for one in ranked[len(chosen) : 15] if one.score >= max(best - 5, LIKELY - 1)]
+    chosen = [script for script in ranked[:MAX_ENTRIES] if script.score >= best - 0.5]
+    others = [script.path for script in ranked[len(chosen) : 15] if script.score >= max(best - 5, LIKELY - 1)]
     return Entries(chosen, others)
 
 
-class Started(NamedTuple):
+class CommandScripts(NamedTuple):
     scripts: list[Candidate]
     words: list[str]
 
 
-def started_by(command: Sequence[str], tree: Tree) -> Started:
+def find_command_scripts(command: Sequence[str], tree: Tree) -> CommandScripts:
     """The script that a training command runs, if it names one, and its words as a shell would split them."""
     words, folder, code = [word.strip("'\";") for part in command for word in part.split()], "", set(tree.code)
     for before, word in pairwise(["", *words]):
@@ -74,17 +79,17 @@ def started_by(command: Sequence[str], tree: Tree) -> Started:
         for name in names if before == "-m" else [word]:
             path = posixpath.normpath(posixpath.join(folder, name))
             if path in code:
-                return Started([Candidate(LIKELY, path, "the command runs it")], words)
-    return Started([], words)
+                return CommandScripts([Candidate(LIKELY, path, "the command runs it")], words)
+    return CommandScripts([], words)
 
 
 def scripts_in(tree: Tree) -> list[str]:
-    """All that may be the project's own work, those nearest its root first."""
+    """The scripts that may be the project's own work, nearest its root first."""
     own = [path for path in tree.shared_code if not re.search(rf"{_NEVER}|(^|/)({_SIDE_FOLDERS})/", path)]
     return sorted(own, key=lambda path: path.count("/"))
 
 
-def _by_path(path: str) -> float:
+def _score_path(path: str) -> float:
     *folders, name = path.removeprefix("src/").removesuffix(".py").lower().split("/")
     score: float = next((points for pattern, points in _NAMES.items() if re.fullmatch(pattern, name)), 0)
     if re.search(_NOT_A_START, name):
@@ -96,7 +101,7 @@ def _by_path(path: str) -> float:
     return score - len(folders) * 0.75
 
 
-def _commands_in(tree: Tree) -> dict[str, str]:
+def _find_commands(tree: Tree) -> dict[str, str]:
     """The last word of each script or module that the README runs or the package installs, with all such names."""
     found: dict[str, str] = {}
     for path in tree.files:
@@ -110,7 +115,7 @@ def _commands_in(tree: Tree) -> dict[str, str]:
     return found
 
 
-def _weighed(tree: Tree, path: str, score: float, commands: dict[str, str]) -> Candidate:
+def _score_script(tree: Tree, path: str, score: float, commands: dict[str, str]) -> Candidate:
     stem = path.removesuffix(".py")
     named = commands.get(posixpath.basename(stem), "")
     text = _start_of(tree, path)
@@ -126,19 +131,21 @@ def _weighed(tree: Tree, path: str, score: float, commands: dict[str, str]) -> C
     return Candidate(score, path, f"it looks like the start of training, by {' and '.join(reasons or ['its place'])}")
 
 
-def _notebooks(tree: Tree, scripts: list[Candidate]) -> list[Candidate]:
-    """Those that train, unless a script that can be started does."""
-    if any(_TRAINS.search(text) and _RUNS.search(text) for text in (_start_of(tree, one.path) for one in scripts[:5])):
+def _find_notebooks(tree: Tree, scripts: list[Candidate]) -> list[Candidate]:
+    """The notebooks that train, unless a script that can be started does."""
+    if any(
+        _TRAINS.search(text) and _RUNS.search(text) for text in (_start_of(tree, script.path) for script in scripts[:5])
+    ):
         return []
     found = []
     for path in sorted(tree.notebooks, key=lambda path: path.count("/"))[:_READ_AT_MOST]:
         with suppress(OSError):
             if _TRAINS.search(as_script((tree.root / path).read_bytes()).encode(errors="replace")):
-                found.append(Candidate(_by_path(path[: -len(SUFFIX)]), path, "it is a notebook with training code"))
-    return sorted(found, key=lambda one: (-one.score, one.path))
+                found.append(Candidate(_score_path(path[: -len(SUFFIX)]), path, "it is a notebook with training code"))
+    return sorted(found, key=lambda script: (-script.score, script.path))
 
 
-def _packages(tree: Tree) -> list[Candidate]:
+def _find_packages(tree: Tree) -> list[Candidate]:
     """A library has no script, and must import."""
     if not {"pyproject.toml", "setup.py"}.intersection(tree.files):
         return []

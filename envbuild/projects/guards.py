@@ -24,7 +24,7 @@ def words(node: ast.AST) -> list[str]:
 
 
 def asks_what_is_there(word: str) -> bool:
-    """As `hasattr`, `__version__` and `TORCH_1_9` do."""
+    """Whether a test asks what is installed, as `hasattr`, `__version__` and `TORCH_1_9` do."""
     return bool(_ASKS_WHAT_IS_THERE.match(word))
 
 

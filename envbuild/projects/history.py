@@ -49,7 +49,7 @@ def last_change(tree: Tree, folder: Path) -> LastChange:
 
 
 def last_version(tree: Tree) -> str:
-    """That of its latest tag."""
+    """The version in the repository's latest tag."""
     tagged = re.search(r"\d+(\.\d+)+", _git(tree, "describe", "--tags", "--abbrev=0"))
     return tagged[0] if tagged else "0.0.0"
 

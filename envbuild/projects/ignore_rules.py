@@ -22,7 +22,7 @@ _CLASSES = {
 }
 
 
-class Rule(NamedTuple):
+class IgnoreRule(NamedTuple):
     pattern: re.Pattern[str]  # for the whole of a path
     negated: bool = False
     folders_only: bool = False
@@ -36,7 +36,7 @@ def read_lines(file: Path) -> list[str]:
     return re.split(r"\r?\n", text + "\n")
 
 
-def git_rules(lines: Sequence[str], prefix: str = "", ignore_case: bool = False) -> list[Rule]:
+def git_rules(lines: Sequence[str], prefix: str = "", ignore_case: bool = False) -> list[IgnoreRule]:
     """`prefix` is the folder that the lines are for, with a slash at its end."""
     rules = []
     for written in lines:
@@ -47,11 +47,13 @@ def git_rules(lines: Sequence[str], prefix: str = "", ignore_case: bool = False)
             continue
         anchored = glob if "/" in glob else f"**/{glob}"
         expression = re.escape(prefix) + _expression(re.sub("^/", "", anchored))
-        rules.append(Rule(re.compile(expression, re.DOTALL | (re.I if ignore_case else 0)), negated, folders_only))
+        rules.append(
+            IgnoreRule(re.compile(expression, re.DOTALL | (re.I if ignore_case else 0)), negated, folders_only)
+        )
     return rules
 
 
-def docker_rules(lines: Sequence[str]) -> list[Rule]:
+def docker_rules(lines: Sequence[str]) -> list[IgnoreRule]:
     """Docker's patterns all start at the root, and cover what is below a folder that they match."""
     rules = []
     for line in lines:
@@ -60,11 +62,11 @@ def docker_rules(lines: Sequence[str]) -> list[Rule]:
         negated = line.strip().startswith("!")
         glob = posixpath.normpath(line.strip()[negated:].strip()).lstrip("/")
         glob = re.sub(r"(?<![^/])\*\*(?=[^/*])", "**/*", glob)
-        rules.append(Rule(re.compile(_expression(glob) + "(/.*)?", re.DOTALL), negated))
+        rules.append(IgnoreRule(re.compile(_expression(glob) + "(/.*)?", re.DOTALL), negated))
     return rules
 
 
-def is_matched(rules: Sequence[Rule], path: str, is_folder: bool = False) -> bool:
+def is_matched(rules: Sequence[IgnoreRule], path: str, is_folder: bool = False) -> bool:
     """The last rule that fits decides."""
     for rule in reversed(rules):
         if (is_folder or not rule.folders_only) and rule.pattern.fullmatch(path):

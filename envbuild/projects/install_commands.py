@@ -56,7 +56,7 @@ _VARIABLES = {
 
 
 def parse_install(words: list[str], variables: dict[str, str]) -> Install | None:
-    """None if the command installs nothing. `export` and `pip config set` change the `variables` for later ones."""
+    """The command's packages, or None. `export` and `pip config set` change the `variables` for later commands."""
     assigned = dict(word.split("=", 1) for word in words if re.fullmatch(r"(PIP|UV)_\w+=.*", word))
     if words[:1] == ["export"]:
         variables.update(assigned)

@@ -24,7 +24,7 @@ _OTHER_PLACES = ("--index-url", "--extra-index-url", "--find-links")
 
 
 def commands_in(path: str, text: str) -> Iterator[Install]:
-    """Less those that the line itself, or the prose above it, calls optional or meant for another system."""
+    """The install commands, but for those that the text calls optional or meant for another system."""
     if path.lower().endswith(notebook.SUFFIX):
         text = "\n".join(notebook.cells(text.encode(errors="replace")))
     elif path.endswith(".py"):

@@ -12,9 +12,10 @@ from packaging.markers import InvalidMarker, Marker
 from packaging.utils import canonicalize_name
 
 from envbuild.core.errors import BadInput, syntax_fix
+from envbuild.core.markers import linux_with
+from envbuild.core.versions import OCI_CPUS
 from envbuild.projects.buildfiles import parse_toml
 from envbuild.projects.indexes import NamedIndexes
-from envbuild.projects.normalise import LINUX
 from envbuild.projects.project import Reading, Sourced, beside
 from envbuild.projects.pyproject import read_pyproject
 from envbuild.projects.requirements_txt import read_line, read_local
@@ -87,11 +88,8 @@ def _could_hold_on_linux(text: str, reading: Reading) -> bool:
     if re.search(r"\bextra\b", text):
         return True
     marker = Marker(text)
-    for cpu, python in product(("x86_64", "aarch64"), reading.matrix.pythons):
-        versions = {"python_version": python, "python_full_version": f"{python}.9"}
-        if marker.evaluate({**LINUX, **versions, "platform_machine": cpu}):
-            return True
-    return False
+    systems = product(OCI_CPUS, reading.matrix.pythons)
+    return any(marker.evaluate(linux_with(cpu, python)) for cpu, python in systems)
 
 
 def _from_uv(package: dict[str, Any]) -> _Locked:
@@ -201,7 +199,7 @@ def _read_pipenv(
             table: dict[str, Any] = {"version": value} if isinstance(value, str) else value
             versions = re.sub(r"^(?=\d)", "==", table.get("version", "*")).removeprefix("*")
             markers = [f"{key} {table[key]}" for key in ("sys_platform", "platform_system", "os_name") if key in table]
-            marker = " and ".join(f"({one})" for one in (table.get("markers"), *markers) if one)
+            marker = " and ".join(f"({clause})" for clause in (table.get("markers"), *markers) if clause)
             line = as_line(name, table.get("extras", ()), versions, marker, table)
             read_line(reading, _with_hashes(line, table.get("hashes", [])), path, origin)
             if "index" in table:

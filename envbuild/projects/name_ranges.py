@@ -38,7 +38,7 @@ class Range(NamedTuple):
 
 
 def needed_names(reached: Iterable[ReachedName], names: Names) -> dict[str, list[Needed]]:
-    """By distribution."""
+    """The names that only some releases have, by distribution."""
     places: dict[tuple[str, str], list[ReachedName]] = {}
     for use in reached:
         places.setdefault((use.path, use.keyword), []).append(use)

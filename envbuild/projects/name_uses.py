@@ -26,13 +26,13 @@ class Use(NamedTuple):
     need: Need
 
 
-class Function(NamedTuple):
+class UsedFunction(NamedTuple):
     node: FunctionNode
     owner: ast.ClassDef | None
 
     @property
     def is_called_by_others(self) -> bool:
-        """By Python, a base class or a decorator, with no word of it in the project."""
+        """Whether Python, a base class or a decorator calls it, with no call in the project."""
         if self.owner and (self.node.name.startswith("__") or set(_base_words(self.owner)) - {"object"}):
             return True
         return is_registered(self.node)
@@ -56,24 +56,24 @@ class Block:
     mentions: set[str] = field(default_factory=set)  # words that may be the project's own functions and classes
     calls: set[str] = field(default_factory=set)  # the plain functions that it calls whenever it runs
     patched: set[str] = field(default_factory=set)  # names that it sets itself, as in `np.float = float`
-    functions: list[Function] = field(default_factory=list)
+    functions: list[UsedFunction] = field(default_factory=list)
 
 
 def read_module(module: ast.Module, is_entry: bool) -> Block:
-    reader = _Reader(Block({}), is_entry)
+    reader = _UseReader(Block({}), is_entry)
     reader.read(module.body)
     return reader.block
 
 
 def read_function(node: FunctionNode, outer: Variables) -> Block:
-    reader = _Reader(Block(dict(outer)), is_entry=False)
+    reader = _UseReader(Block(dict(outer)), is_entry=False)
     reader.is_in_function = True
     reader.bind_parameters(node.args)
     reader.read(node.body)
     return reader.block
 
 
-class _Reader:
+class _UseReader:
     def __init__(self, block: Block, is_entry: bool) -> None:
         self.block, self.is_entry = block, is_entry
         self.is_in_function = False
@@ -214,7 +214,7 @@ class _Reader:
         if self.is_in_function:
             self._inner(node.args, node.body)
         elif self._need > Need.OPTIONAL:
-            self.block.functions.append(Function(node, self._owner))
+            self.block.functions.append(UsedFunction(node, self._owner))
 
     def _inner(self, arguments: ast.arguments, body: Sequence[ast.stmt]) -> None:
         """A lambda, or a function in a function, is taken to be called."""

@@ -11,17 +11,16 @@ from packaging.utils import canonicalize_name
 
 from envbuild.core.decisions import STALE_PAGE, SUPERSEDED, Source, package_of
 from envbuild.core.errors import BadInput
+from envbuild.core.markers import linux_with
 from envbuild.core.secrets import redact
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.framework import Framework
-from envbuild.projects.project import Dependency, Project, Sourced
+from envbuild.projects.project import Dependency, MissingTool, Project, Sourced
 from envbuild.projects.project import requirement as parse_requirement
 from envbuild.stack.decided import source_of
 from envbuild.stack.request import CONFIG, Request, read_cuda
 from envbuild.world.settings import Folder
 from envbuild.world.wheel_names import Link
-
-LINUX = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix", "extra": ""}
 
 
 class Dependencies(NamedTuple):
@@ -38,7 +37,7 @@ class Dependencies(NamedTuple):
     notes: tuple[str, ...]
     overrides: tuple[Dependency, ...] = ()
     locked: tuple[Dependency, ...] = ()
-    missing_tools: tuple[str, ...] = ()
+    missing_tools: tuple[MissingTool, ...] = ()
     python_hint: str = ""
     cpu_asked: frozenset[str] = frozenset()  # the frameworks whose CPU build it names
     in_code: tuple[str, ...] = ()  # the frameworks that its code uses, the likeliest to train first
@@ -55,11 +54,11 @@ class Dependencies(NamedTuple):
 
     def on(self, framework: str) -> list[Dependency]:
         """The requirements, constraints and overrides on it."""
-        limits = [one for one in (*self.constraints, *self.overrides) if one.name == framework]
+        limits = [dependency for dependency in (*self.constraints, *self.overrides) if dependency.name == framework]
         return [*self.frameworks.get(framework, []), *limits]
 
     def on_frameworks(self) -> list[Dependency]:
-        return [one for group in self.frameworks.values() for one in group]
+        return [dependency for group in self.frameworks.values() for dependency in group]
 
     def noting(self, note: str) -> "Dependencies":
         return self._replace(notes=(*self.notes, note))
@@ -67,52 +66,56 @@ class Dependencies(NamedTuple):
 
 def normalise(project: Project, request: Request, cpu: str, matrix: Matrix) -> Dependencies:
     project = _without_stale_pages(project, request)
-    mender = _Mender(project, request, cpu, matrix)
-    required = list(filter(None, map(mender.one, project.requirements)))
+    normaliser = _Normaliser(project, request, cpu, matrix)
+    required = list(filter(None, map(normaliser.normalise_line, project.requirements)))
     frameworks: dict[str, list[Dependency]] = {}
     for dependency in required:
         if dependency.name in matrix.framework_names:
             frameworks.setdefault(dependency.name, []).append(dependency)
-    limits = (*project.constraints, *mender.indirect_links(required))
-    constraints = list(filter(None, (mender.one(line, is_constraint=True) for line in limits)))
-    pythons = [str(one.requirement.specifier) for one in constraints if one.name == "python"]
-    locked = [mender.as_locked(pin) for pin in still_locked(project, request) if pin.name not in mender.overrides]
+    limits = (*project.constraints, *normaliser.indirect_links(required))
+    constraints = list(filter(None, (normaliser.normalise_line(line, is_constraint=True) for line in limits)))
+    pythons = [str(dependency.requirement.specifier) for dependency in constraints if dependency.name == "python"]
+    locked = [
+        normaliser.as_locked(pin) for pin in still_locked(project, request) if pin.name not in normaliser.overrides
+    ]
 
     searched = (*project.indexes, *project.last_indexes, *project.pages)
-    planned = [sourced for sourced in project.sourced if mender.is_left_to_the_plan(sourced)]
-    own = [sourced.place for sourced in planned if mender.could_hold(sourced) and not sourced.unless_public]
-    own = list(dict.fromkeys([*own, *filter(mender.is_a_frameworks_own, searched)]))
-    mender.notes += [f"{redact(url)} is not searched: the plan says where the framework comes from." for url in own]
+    planned = [sourced for sourced in project.sourced if normaliser.is_left_to_the_plan(sourced)]
+    own = [sourced.place for sourced in planned if normaliser.could_hold(sourced) and not sourced.unless_public]
+    own = list(dict.fromkeys([*own, *filter(normaliser.is_a_frameworks_own, searched)]))
+    normaliser.notes += [f"{redact(url)} is not searched: the plan says where the framework comes from." for url in own]
     hint = re.search(r"/cu(\d+)(\d)\b", " ".join(own))
-    variant, cuda_hint = mender.variant, f"{hint[1]}.{hint[2]}" if hint else project.cuda_hint
+    variant, cuda_hint = normaliser.variant, f"{hint[1]}.{hint[2]}" if hint else project.cuda_hint
     if request.project and variant:  # the GPU may call for another
         variant, cuda_hint = "", read_cuda(variant)
-    of_another_build = {sourced.name for sourced in planned} | (mender.with_variants if own else set())
-    hashed = [one for one in (*mender.hashed, *locked) if one.hashes and one.name not in of_another_build]
-    sourced = [_without_logins(one) for one in (*project.sourced, *mender.sourced) if one not in planned]
+    of_another_build = {sourced.name for sourced in planned} | (normaliser.with_variants if own else set())
+    hashed = [pin for pin in (*normaliser.hashed, *locked) if pin.hashes and pin.name not in of_another_build]
+    sourced = [
+        _without_logins(sourced) for sourced in (*project.sourced, *normaliser.sourced) if sourced not in planned
+    ]
     return Dependencies(
         packages=tuple(dependency for dependency in required if dependency.name not in frameworks),
-        constraints=tuple(one for one in constraints if one.name != "python"),
+        constraints=tuple(dependency for dependency in constraints if dependency.name != "python"),
         frameworks=frameworks,
         variant=variant,
         cuda_hint=cuda_hint,
         indexes=tuple(redact(url) for url in dict.fromkeys(project.indexes) if url not in own),
         pages=tuple(redact(url) for url in dict.fromkeys(project.pages) if url not in own),
-        left_to_framework=tuple(mender.left),
+        left_to_framework=tuple(normaliser.left),
         python=(*project.python, *pythons),
         prereleases=project.prereleases,
-        notes=(*project.notes, *mender.notes),
-        overrides=tuple(mender.overrides.values()),
+        notes=(*project.notes, *normaliser.notes),
+        overrides=tuple(normaliser.overrides.values()),
         locked=tuple(locked),
-        missing_tools=tuple(tool for tool in project.missing_tools if tool.split()[0] not in request.without),
+        missing_tools=tuple(tool for tool in project.missing_tools if tool.name not in request.without),
         python_hint=project.python_hint,
-        cpu_asked=frozenset(mender.cpu_asked),
+        cpu_asked=frozenset(normaliser.cpu_asked),
         sourced=tuple(sourced),
         last_indexes=tuple(redact(url) for url in project.last_indexes if url not in own),
         replaces_default=any(url not in own for url in project.instead_of_default)
         or (project.no_index and any(url not in own for url in project.pages)),
         hashed=tuple(hashed),
-        own=tuple(sorted(mender.own.difference(matrix.framework_names))),
+        own=tuple(sorted(normaliser.own.difference(matrix.framework_names))),
         folders=project.folders,
     )
 
@@ -150,7 +153,7 @@ def _with_variants(matrix: Matrix) -> set[str]:
     return {*matrix.framework_names, *matrix.families, *guests}
 
 
-class _Mender:
+class _Normaliser:
     def __init__(self, project: Project, request: Request, cpu: str, matrix: Matrix) -> None:
         self.cpu, self.matrix, self.packages = cpu, matrix, matrix.packages
         self.with_variants = _with_variants(matrix)
@@ -164,7 +167,11 @@ class _Mender:
             Dependency(parse_requirement(line, CONFIG), origin, source=source_of(request, "overrides", line))
             for line in request.overrides
         ]
-        self.overrides = {one.name: one for one in (*project.overrides, *asked) if self._could_apply(one.requirement)}
+        self.overrides = {
+            dependency.name: dependency
+            for dependency in (*project.overrides, *asked)
+            if self._could_apply(dependency.requirement)
+        }
         self.cpu_asked: set[str] = set()
         self.notes: list[str] = []
         self.left: list[Dependency] = []
@@ -191,11 +198,11 @@ class _Mender:
         return pin
 
     def indirect_links(self, required: list[Dependency]) -> list[Dependency]:
-        """As constraints, the lock's links hold for whichever package requires them."""
+        """The lock's links as constraints, which hold for whichever package requires them."""
         direct = {dependency.name for dependency in required} | self.with_variants
         return [link for name, link in self.locked_links.items() if name not in direct]
 
-    def one(self, dependency: Dependency, is_constraint: bool = False) -> Dependency | None:
+    def normalise_line(self, dependency: Dependency, is_constraint: bool = False) -> Dependency | None:
         requirement, name = copy.copy(dependency.requirement), dependency.name
         if name in self.own or name in self.without or not self._could_apply(requirement):
             return None
@@ -263,9 +270,8 @@ class _Mender:
 
     def _could_apply(self, requirement: Requirement) -> bool:
         """Whether its marker holds on Linux for some Python. The resolver settles the Python."""
-        marker, system = requirement.marker, {**LINUX, "platform_machine": self.cpu}
-        pythons = [{"python_version": python, "python_full_version": f"{python}.9"} for python in self.matrix.pythons]
-        return not marker or any(marker.evaluate(system | python) for python in pythons)
+        marker = requirement.marker
+        return not marker or any(marker.evaluate(linux_with(self.cpu, python)) for python in self.matrix.pythons)
 
     def _without_variant(self, requirement: Requirement, dependency: Dependency) -> None:
         origin, url = dependency.origin, requirement.url or ""

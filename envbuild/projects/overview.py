@@ -10,7 +10,7 @@ from envbuild.core.errors import BadInput
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.code import Code, Reached
 from envbuild.projects.discover import find_files, workspace_member
-from envbuild.projects.entries import guess_entries, started_by
+from envbuild.projects.entries import find_command_scripts, guess_entries
 from envbuild.projects.history import last_change
 from envbuild.projects.source_file import Need
 from envbuild.projects.tree import Tree, read_tree
@@ -37,13 +37,15 @@ def read_overview(request: Request, folder: Path, matrix: Matrix, guess: bool, t
     code, likely = Code(tree, matrix.imports), guess_entries(tree)
     entries = [_in_root(path, folder, root) for path in request.entry]
     guesses = []
-    started = started_by(request.command, tree)
+    started = find_command_scripts(request.command, tree)
     if guess and not entries:
         chosen = started.scripts or likely.chosen
-        chosen = [one for one in chosen if workspace_member(tree, one.path) == workspace_member(tree, chosen[0].path)]
-        entries = [one.path for one in chosen]
-        guesses = [Decision("entry", from_root(request, one.path), one.reason, Source.CODE) for one in chosen]
-    others = [path for path in (*(one.path for one in likely.chosen), *likely.others) if path not in entries]
+        chosen = [
+            script for script in chosen if workspace_member(tree, script.path) == workspace_member(tree, chosen[0].path)
+        ]
+        entries = [script.path for script in chosen]
+        guesses = [Decision("entry", from_root(request, script.path), script.reason, Source.CODE) for script in chosen]
+    others = [path for path in (*(script.path for script in likely.chosen), *likely.others) if path not in entries]
     members = {"", *(workspace_member(tree, path) for path in entries)}
     others = [path for path in others if workspace_member(tree, path) in members]
     return Overview(tree, code, tuple(entries), code.reach(entries, started.words), code.reach(others), tuple(guesses))
@@ -62,8 +64,8 @@ def from_root(request: Request, path: str) -> str:
     return Path(request.root, path).as_posix()
 
 
-def first_decisions(request: Request, overview: Overview, matrix: Matrix) -> list[Decision]:
-    """For each key that the request leaves empty."""
+def infer_first_decisions(request: Request, overview: Overview, matrix: Matrix) -> list[Decision]:
+    """A decision for each key that the request leaves empty."""
     tree, found = overview.tree, find_files(overview.tree, overview.entries, matrix)
     names_packages = request.requirements or request.packages or request.captured
     if not (tree.code or tree.notebooks) and not found.used and not names_packages:
@@ -76,13 +78,13 @@ def first_decisions(request: Request, overview: Overview, matrix: Matrix) -> lis
     if found.package and not request.editable:
         decisions.append(Decision("editable", request.project, "the project is a package", Source.PROJECT))
     if not request.framework:
-        decisions += _trainer(overview, request, matrix)
+        decisions += _infer_framework(overview, request, matrix)
     if not request.nvcc:
-        decisions += _compiling_at_run_time(overview, matrix)
+        decisions += _infer_nvcc(overview, matrix)
     return decisions
 
 
-def _compiling_at_run_time(overview: Overview, matrix: Matrix) -> list[Decision]:
+def _infer_nvcc(overview: Overview, matrix: Matrix) -> list[Decision]:
     files = [file for name in matrix.extensions.rules.run_time_uses for file in overview.reached.uses.get(name, ())]
     if files and any(path.endswith(".cu") for path in overview.tree.files):
         reason = f"{files[0]} compiles when it runs, and the project has CUDA sources"
@@ -90,7 +92,7 @@ def _compiling_at_run_time(overview: Overview, matrix: Matrix) -> list[Decision]
     return []
 
 
-def date_of(tree: Tree, folder: Path, matrix: Matrix) -> Decision:
+def infer_date(tree: Tree, folder: Path, matrix: Matrix) -> Decision:
     change = last_change(tree, folder)
     oldest = min(matrix.pythons, key=matrix.pythons.__getitem__)
     year, month = matrix.pythons[oldest].split("-")
@@ -101,7 +103,7 @@ def date_of(tree: Tree, folder: Path, matrix: Matrix) -> Decision:
     return Decision("as_of", change.date, change.reason, change.source)
 
 
-class Use(NamedTuple):
+class FrameworkUse(NamedTuple):
     """How the code uses one framework."""
 
     framework: str
@@ -109,28 +111,32 @@ class Use(NamedTuple):
     files: list[str]
 
 
-def frameworks_in(reached: Reached, matrix: Matrix) -> list[Use]:
+def frameworks_in(reached: Reached, matrix: Matrix) -> list[FrameworkUse]:
     """The one with the most training code comes first."""
     uses = []
     for name in matrix.framework_names:
         signs = matrix.framework(name).traits.trains_with
         training = sorted({file for sign in signs for file in reached.uses.get(sign, ())})
         if files := [*training, *reached.uses.get(name, ())]:
-            uses.append(Use(name, len(training), files))
+            uses.append(FrameworkUse(name, len(training), files))
     return sorted(uses, key=lambda use: (-use.training, -len(use.files)))
 
 
-def _trainer(overview: Overview, request: Request, matrix: Matrix) -> list[Decision]:
+def _infer_framework(overview: Overview, request: Request, matrix: Matrix) -> list[Decision]:
     for use in frameworks_in(overview.reached, matrix) or frameworks_in(overview.others, matrix):
         if use.framework not in request.cpu:
             return [Decision("framework", use.framework, f"the code trains with it, as in {use.files[0]}", Source.CODE)]
     return []
 
 
-def assistants(overview: Overview, trainers: list[str], declared: Collection[str], matrix: Matrix) -> list[Decision]:
+def infer_cpu_frameworks(
+    overview: Overview, trainers: list[str], declared: Collection[str], matrix: Matrix
+) -> list[Decision]:
     """The other frameworks that will be installed, unless they hold a good part of the training code."""
     uses = {use.framework: use for use in frameworks_in(overview.reached, matrix)}
-    at_start = {one.module.partition(".")[0] for one in overview.reached.imports if one.need is Need.AT_START}
+    at_start = {
+        imported.module.partition(".")[0] for imported in overview.reached.imports if imported.need is Need.AT_START
+    }
     most = max((uses[name].training for name in trainers if name in uses), default=0)
     found = []
     for name in matrix.framework_names:

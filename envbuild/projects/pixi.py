@@ -68,7 +68,7 @@ def _lock_conda(reading: Reading, url: str, origin: str) -> None:
 
 
 def _read_manifest(reading: Reading, path: str, document: dict[str, Any]) -> str:
-    """Gives the environment that was read: the one named as a group, else the GPU's, else the default."""
+    """Read one environment, and return its name: the one named as a group, else the GPU's, else the default."""
     origin = reading.shown(path)
     try:
         environments = {"default": [], **document.get("environments", {})}

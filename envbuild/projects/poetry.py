@@ -14,8 +14,8 @@ from envbuild.projects.sources import as_line, by_name
 
 def poetry_lines(dependencies: dict[str, Any], optional: bool = False) -> Iterator[str]:
     for name, value in dependencies.items():
-        for one in value if isinstance(value, list) else [value]:
-            table = {"version": one} if isinstance(one, str) else one
+        for item in value if isinstance(value, list) else [value]:
+            table = {"version": item} if isinstance(item, str) else item
             if name != "python" and (optional or not table.get("optional")):
                 versions = poetry_range(table.get("version", "*"))
                 yield as_line(name, table.get("extras", []), versions, poetry_marker(table), table)
@@ -31,7 +31,9 @@ def poetry_extras(poetry: dict[str, Any]) -> dict[str, list[str]]:
 
 
 def poetry_groups(poetry: dict[str, Any]) -> dict[str, list[str]]:
-    groups = {name: list(poetry_lines(one.get("dependencies", {}))) for name, one in poetry.get("group", {}).items()}
+    groups = {
+        name: list(poetry_lines(group.get("dependencies", {}))) for name, group in poetry.get("group", {}).items()
+    }
     if older := poetry.get("dev-dependencies"):
         groups["dev"] = [*groups.get("dev", []), *poetry_lines(older)]
     return groups
@@ -42,9 +44,9 @@ def poetry_tables(poetry: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]
     groups = [group.get("dependencies", {}) for group in poetry.get("group", {}).values()]
     for dependencies in (poetry.get("dependencies", {}), poetry.get("dev-dependencies", {}), *groups):
         for name, value in dependencies.items():
-            for one in value if isinstance(value, list) else [value]:
-                if isinstance(one, dict):
-                    yield name, one
+            for item in value if isinstance(value, list) else [value]:
+                if isinstance(item, dict):
+                    yield name, item
 
 
 def poetry_marker(table: dict[str, Any]) -> str:
@@ -69,19 +71,23 @@ def poetry_range(text: str) -> str:
     if not choices:
         return _one_range(text)
     choices.sort(key=lambda choice: _bound(choice, (">=", ">", "==")) or Version("0"))
-    clauses = [str(one).replace("==", ">=").removesuffix(".*") for one in choices[0] if one.operator[0] in ">="]
+    clauses = [
+        str(clause).replace("==", ">=").removesuffix(".*") for clause in choices[0] if clause.operator[0] in ">="
+    ]
     for below, above in pairwise(choices):
         end, start = _bound(below, ("<",)), _bound(above, (">=", "=="))
         if end and start and end.major == start.major:
             clauses += [f"!={end.major}.{minor}.*" for minor in range(end.minor + bool(end.micro), start.minor)]
         elif end and start:
             clauses += [f"!={major}.*" for major in range(end.major + bool(end.minor), start.major)]
-    clauses += [str(one) for one in choices[-1] if one.operator[0] == "<"]
+    clauses += [str(clause) for clause in choices[-1] if clause.operator[0] == "<"]
     return ",".join(clauses)
 
 
 def _bound(versions: SpecifierSet, operators: tuple[str, ...]) -> Version | None:
-    return next((Version(one.version.removesuffix(".*")) for one in versions if one.operator in operators), None)
+    return next(
+        (Version(clause.version.removesuffix(".*")) for clause in versions if clause.operator in operators), None
+    )
 
 
 def _one_range(text: str) -> str:

@@ -46,7 +46,11 @@ class Dependency(NamedTuple):
     @property
     def exact(self) -> str:
         """The one release that it allows, if it names one."""
-        pinned = [one.version for one in self.requirement.specifier if one.operator == "==" and "*" not in one.version]
+        pinned = [
+            clause.version
+            for clause in self.requirement.specifier
+            if clause.operator == "==" and "*" not in clause.version
+        ]
         return next(iter(pinned), "")
 
 
@@ -80,6 +84,16 @@ class Sourced(NamedTuple):
         return self.files[0].url if self.files else self.url
 
 
+class MissingTool(NamedTuple):
+    """A package that the image cannot get."""
+
+    name: str
+    origin: str
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.origin})"
+
+
 class Project(NamedTuple):
     """All that was read. Paths are relative to the environment folder, with forward slashes."""
 
@@ -96,7 +110,7 @@ class Project(NamedTuple):
     overrides: tuple[Dependency, ...] = ()
     locked: tuple[Dependency, ...] = ()  # the releases in its own lock, which can hold several of one package
     locked_links: Mapping[str, Dependency] = {}  # likewise its commits and archives
-    missing_tools: tuple[str, ...] = ()  # packages that the image cannot get
+    missing_tools: tuple[MissingTool, ...] = ()
     python_hint: str = ""
     offered_extras: Set[str] = frozenset()
     offered_groups: Set[str] = frozenset()
@@ -110,7 +124,7 @@ class Project(NamedTuple):
     steps: str = ""  # the person's own Dockerfile lines
 
     def urls(self) -> tuple[str, ...]:
-        """As written, with any logins."""
+        """The project's addresses as written, with any logins."""
         urls = [*self.indexes, *self.last_indexes, *self.pages]
         urls += [dependency.requirement.url or "" for dependency in (*self.requirements, *self.locked_links.values())]
         for sourced in self.sourced:
@@ -136,7 +150,7 @@ class Reading:
     overrides: list[Dependency] = field(default_factory=list)
     locked: list[Dependency] = field(default_factory=list)
     locked_links: dict[str, Dependency] = field(default_factory=dict)
-    missing_tools: list[str] = field(default_factory=list)
+    missing_tools: list[MissingTool] = field(default_factory=list)
     python_hint: str = ""
     offered_extras: set[str] = field(default_factory=set)
     offered_groups: set[str] = field(default_factory=set)
@@ -157,6 +171,7 @@ class Reading:
     prereleases: bool = False
     no_index: bool = False
     notes: list[str] = field(default_factory=list)
+    started: set[str] = field(default_factory=set)  # the requirements files whose reading has begun
     included: set[tuple[str, bool]] = field(default_factory=set)
     texts: dict[str, str] = field(default_factory=dict)
 
@@ -201,9 +216,9 @@ class Reading:
         self.locked_links[link.name] = link
 
     def do_without(self, name: str, origin: str, reason: str) -> None:
-        """For a package of the project's own that cannot be had. A public one of that name is another package."""
+        """Leave out a package of the project's own that cannot be had. A public one of that name is another package."""
         self.private.append(canonicalize_name(name))
-        self.missing_tools.append(f"{canonicalize_name(name)} ({origin})")
+        self.missing_tools.append(MissingTool(canonicalize_name(name), origin))
         self.leave_out(name, origin, reason)
 
     def finished(self) -> Project:

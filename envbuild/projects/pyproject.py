@@ -8,6 +8,7 @@ from packaging.errors import ExceptionGroup
 from packaging.utils import canonicalize_name
 
 from envbuild.core.errors import BadInput
+from envbuild.core.markers import LINUX
 from envbuild.projects.buildfiles import parse_toml
 from envbuild.projects.indexes import NamedIndexes
 from envbuild.projects.poetry import (
@@ -27,7 +28,7 @@ _MAX_MEMBER_DEPTH = 3
 
 def read_pyproject(reading: Reading, path: str) -> None:
     try:
-        _File(reading, path, {}).read(reading.extras, reading.groups)
+        _Pyproject(reading, path, {}).read(reading.extras, reading.groups)
     except (TypeError, AttributeError, KeyError, ValueError, ExceptionGroup):
         message = f"{reading.shown(path)} does not list its dependencies as the standard says."
         raise BadInput(message, "Each is a list of strings, and no group includes itself.") from None
@@ -41,8 +42,8 @@ def read_setup(reading: Reading, path: str) -> None:
     read_local(reading, posixpath.dirname(path) or ".", reading.shown(path), True, None)
 
 
-class _File:
-    def __init__(self, reading: Reading, path: str, workspace: dict[str, "_File"]) -> None:
+class _Pyproject:
+    def __init__(self, reading: Reading, path: str, workspace: dict[str, "_Pyproject"]) -> None:
         self.reading, self.path, self.origin = reading, path, reading.shown(path)
         toml = parse_toml(reading.text(path), self.origin)
         self.table, self.tool = toml.get("project", {}), toml.get("tool", {})
@@ -55,30 +56,30 @@ class _File:
             self.other_groups["dev"] = [*self.other_groups.get("dev", []), *older]
         self.sources = by_name(self.uv.get("sources", {}))
         self.workspace = workspace
-        self._root: _File | None = None  # of the workspace, if this is a member that was given by itself
+        self._root: _Pyproject | None = None  # of the workspace, if this is a member that was given by itself
         self._seen: set[str] = set()  # the extras that have been read; the empty name is the main list
 
     def read(self, extras: tuple[str, ...], groups: tuple[str, ...]) -> None:
-        self._settings()
-        self._members()
-        self._siblings()
-        self._extra("")
+        self._read_settings()
+        self._read_members()
+        self._read_siblings()
+        self._read_extra("")
         for name in extras:
-            self._extra(name)
+            self._read_extra(name)
         for name in dict.fromkeys(map(canonicalize_name, (*groups, *self._default_groups()))):
             standard = resolve_dependency_groups(self.groups, name) if name in self.groups else ()
             self._add([*standard, *self.other_groups.get(name, [])])
-        self._indexes()
-        self._links_of_others()
+        self._read_indexes()
+        self._apply_links()
         self.reading.offered_extras.update(self.extras, filter(None, self._listing_files()))
         self.reading.offered_groups.update(self.groups, self.other_groups)
 
     def _default_groups(self) -> list[str]:
-        """Those that `uv sync` installs, but for the tools of development."""
+        """The groups that `uv sync` installs, but for the development tools."""
         listed = self.uv.get("default-groups", [])
         return [name for name in (self.groups if listed == "all" else listed) if canonicalize_name(name) != "dev"]
 
-    def _siblings(self) -> None:
+    def _read_siblings(self) -> None:
         """A member of a workspace has the members, sources, indexes and settings of a root in a folder above."""
         if "workspace" in self.uv or not self.table:
             return
@@ -86,10 +87,10 @@ class _File:
             path = beside(self.path, "../" * above + "pyproject.toml")
             if "tool.uv.workspace" not in (self.reading.read(path) or ""):
                 continue
-            root = _File(self.reading, path, {})
-            root._members()
+            root = _Pyproject(self.reading, path, {})
+            root._read_members()
             if self.name in root.workspace:
-                root._settings()
+                root._read_settings()
                 self._root = root
                 self.sources = root.workspace[self.name].sources
                 for member in root.workspace.values():
@@ -97,7 +98,7 @@ class _File:
                     self.workspace.setdefault(member.name, member)
             return
 
-    def _settings(self) -> None:
+    def _read_settings(self) -> None:
         reading = self.reading
         for line in self.uv.get("constraint-dependencies", []):
             reading.require(line, self.origin, constraint=True)
@@ -106,7 +107,7 @@ class _File:
         names = self.uv.get("exclude-dependencies", [])
         reading.private += [canonicalize_name(name) for name in names if isinstance(name, str)]
 
-    def _indexes(self) -> None:
+    def _read_indexes(self) -> None:
         """A source can hold for only one extra or group, so this comes when those are known."""
         indexes = NamedIndexes(self.reading, self.path)
         files = [self, *(member for member in self.workspace.values() if member is not self and member._seen)]
@@ -124,26 +125,26 @@ class _File:
             if "source" in table:
                 indexes.take(name, table["source"], poetry_marker(table))
 
-    def _links_of_others(self) -> None:
+    def _apply_links(self) -> None:
         """A source also holds for a requirement that another file lists, such as one that setup.py reads."""
         for dependency in list(self.reading.requirements):
             is_own = any(local.name == dependency.name for local in self.reading.locals)
-            has_source = dependency.name in links_of(self.tool) and self._source(dependency.name)
+            has_source = dependency.name in links_of(self.tool) and self._find_source(dependency.name)
             if has_source and not is_own and not dependency.requirement.url:
                 self.reading.requirements.remove(dependency)
-                self._requirement(str(dependency.requirement))
+                self._read_requirement(str(dependency.requirement))
 
-    def _members(self) -> None:
+    def _read_members(self) -> None:
         """A uv workspace's packages. They take their sources from its root too."""
         for pattern in self.uv.get("workspace", {}).get("members", []):
             for path in self.reading.matching(beside(self.path, f"{pattern}/pyproject.toml")):
-                member = _File(self.reading, path, self.workspace)
+                member = _Pyproject(self.reading, path, self.workspace)
                 shared = {name: source for name, source in self.sources.items() if "path" not in source}
                 member.sources = shared | member.sources
                 self.workspace[member.name] = member
         self.workspace[self.name] = self
 
-    def _extra(self, name: str) -> None:
+    def _read_extra(self, name: str) -> None:
         name = canonicalize_name(name)
         if name in self._seen:
             return
@@ -154,9 +155,9 @@ class _File:
         elif name:
             self._add(self.extras.get(name, []))
         else:
-            self._main_list()
+            self._read_main_list()
 
-    def _main_list(self) -> None:
+    def _read_main_list(self) -> None:
         poetry = self.poetry.get("dependencies", {})
         pythons = [self.table.get("requires-python"), poetry_range(poetry.get("python", "*"))]
         self.reading.python += filter(None, pythons)
@@ -181,23 +182,23 @@ class _File:
             if entry.startswith(("./", "/", "-e ")):
                 read_line(self.reading, entry, self.path, self.origin)
             else:
-                self._requirement(entry)
+                self._read_requirement(entry)
 
-    def _requirement(self, entry: str) -> None:
+    def _read_requirement(self, entry: str) -> None:
         parsed = requirement(entry, self.origin)
         name = canonicalize_name(parsed.name)
         if member := self.workspace.get(name):
             if member is not self:
                 add_local(self.reading, posixpath.dirname(member.path), self.origin, editable=True)
             for extra in ("", *sorted(parsed.extras)):
-                member._extra(extra)
+                member._read_extra(extra)
             return
-        if source := self._source(name):
+        if source := self._find_source(name):
             markers = [f"({marker})" for marker in (parsed.marker, source.get("marker")) if marker]
             entry = as_line(name, parsed.extras, "", " and ".join(markers), source)
         read_line(self.reading, entry, self.path, self.origin)
 
-    def _source(self, name: str) -> dict[str, Any]:
+    def _find_source(self, name: str) -> dict[str, Any]:
         sources = self._chosen_sources(name)
         if any("workspace" in source for source in sources):
             message = f"{self.origin}: [tool.uv.sources] takes {name} from a workspace that has no such member."
@@ -221,4 +222,4 @@ class _File:
 
     def _is_for_linux(self, source: dict[str, Any]) -> bool:
         marker = requirement(f"x ; {source['marker']}", self.origin).marker if "marker" in source else None
-        return not marker or marker.evaluate({"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"})
+        return not marker or marker.evaluate(LINUX)

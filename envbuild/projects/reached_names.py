@@ -9,7 +9,15 @@ from typing import NamedTuple
 
 from envbuild.matrix.imports import with_parents
 from envbuild.projects.code import Code
-from envbuild.projects.name_uses import CALLED, Block, Function, Variables, is_registered, read_function, read_module
+from envbuild.projects.name_uses import (
+    CALLED,
+    Block,
+    UsedFunction,
+    Variables,
+    is_registered,
+    read_function,
+    read_module,
+)
 from envbuild.projects.source_file import Import, Need
 
 
@@ -26,18 +34,18 @@ class ReachedName(NamedTuple):
 
 
 @dataclass
-class _File:
+class _CodeFile:
     path: str
     folders: list[str]  # where its imports are looked for
     top: Block
     is_sure: bool
-    waiting: list[Function]
-    read: dict[Function, Block] = field(default_factory=dict)
+    waiting: list[UsedFunction]
+    read: dict[UsedFunction, Block] = field(default_factory=dict)
 
 
 def reached_names(code: Code, entries: Sequence[str]) -> list[ReachedName]:
-    """Without those that are guarded, and those that the project sets itself."""
-    search = _Search(code, entries)
+    """The names that the entries use, but for guarded ones and those that the project sets itself."""
+    search = _NameWalk(code, entries)
     for entry in entries:
         folders = code.path_of(entry)
         for path in (*code.packages_above(entry), entry):
@@ -46,10 +54,10 @@ def reached_names(code: Code, entries: Sequence[str]) -> list[ReachedName]:
     return search.names()
 
 
-class _Search:
+class _NameWalk:
     def __init__(self, code: Code, entries: Sequence[str]) -> None:
         self._code, self._entries = code, entries
-        self._files: dict[str, _File] = {}
+        self._files: dict[str, _CodeFile] = {}
         self._mentions = {"main"}  # which absl, tf.app and console scripts call
         self._patched: set[str] = set()
         self._found: list[ReachedName] = []
@@ -66,7 +74,7 @@ class _Search:
         if module is None or (known and known.is_sure >= is_sure):
             return
         top = read_module(module, is_entry=path in self._entries)
-        file = self._files[path] = _File(path, folders, top, is_sure, list(top.functions))
+        file = self._files[path] = _CodeFile(path, folders, top, is_sure, list(top.functions))
         self._add_block(top, file, is_sure)
 
     def add_functions(self) -> None:
@@ -74,7 +82,7 @@ class _Search:
             for function, file in called:
                 self._add_function(function, file, is_sure=False)
 
-    def _called(self, file: _File) -> list[Function]:
+    def _called(self, file: _CodeFile) -> list[UsedFunction]:
         called = []
         for function in file.waiting:
             owner = function.owner
@@ -83,7 +91,7 @@ class _Search:
                 called.append(function)
         return called
 
-    def _add_function(self, function: Function, file: _File, is_sure: bool) -> None:
+    def _add_function(self, function: UsedFunction, file: _CodeFile, is_sure: bool) -> None:
         if function not in file.waiting:
             return
         file.waiting.remove(function)
@@ -91,7 +99,7 @@ class _Search:
         file.read[function] = block
         self._add_block(block, file, is_sure)
 
-    def _add_block(self, block: Block, file: _File, is_sure: bool) -> None:
+    def _add_block(self, block: Block, file: _CodeFile, is_sure: bool) -> None:
         self._mentions |= block.mentions
         self._patched |= block.patched
         for use in block.uses:
@@ -106,7 +114,7 @@ class _Search:
             if not function.owner and function.node.name in block.calls:
                 self._add_function(function, file, is_sure=True)
 
-    def _add_import(self, imported: Import, file: _File, is_sure: bool) -> None:
+    def _add_import(self, imported: Import, file: _CodeFile, is_sure: bool) -> None:
         own = self._code.files_run_by(imported, file.path, file.folders)
         if own is None:
             path = ".".join([imported.module, *imported.names]).removesuffix(".*")
@@ -114,7 +122,7 @@ class _Search:
         for path in own or ():
             self.add_file(path, file.folders, is_sure)
 
-    def _is_own(self, path: str, file: _File) -> bool:
+    def _is_own(self, path: str, file: _CodeFile) -> bool:
         module = ".".join(path.partition(CALLED)[0].split(".")[:2])
         if (file.path, module) not in self._own:
             imported = Import(module, (), 0, Need.AT_START)
@@ -123,8 +131,8 @@ class _Search:
         return self._own[file.path, module]
 
 
-def _attributes(method: Function, file: _File) -> Variables:
-    """What its class's `__init__` left on `self`."""
+def _attributes(method: UsedFunction, file: _CodeFile) -> Variables:
+    """The attributes that the class's `__init__` left on `self`."""
     for other, block in file.read.items() if method.owner else ():
         if other.owner is method.owner and other.node.name == "__init__":
             return {name: path for name, path in block.variables.items() if name.startswith("self.")}

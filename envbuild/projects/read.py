@@ -3,8 +3,6 @@
 import glob
 import os
 import posixpath
-from collections.abc import Callable
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -14,15 +12,10 @@ from envbuild.core.errors import BadInput
 from envbuild.core.secrets import redact
 from envbuild.core.versions import series
 from envbuild.matrix.catalogue import Matrix
-from envbuild.projects import locks
 from envbuild.projects.captured import read_captured
-from envbuild.projects.conda_yml import read_conda
-from envbuild.projects.dockerfile import read_dockerfile
+from envbuild.projects.formats import format_of
 from envbuild.projects.indexes import read_uv_toml
-from envbuild.projects.instructions import read_instructions
-from envbuild.projects.pixi import read_pixi, read_pixi_lock
 from envbuild.projects.project import MAX_FILE_BYTES, Backend, Project, Reading
-from envbuild.projects.pyproject import read_pyproject, read_setup
 from envbuild.projects.requirements_txt import add_local, read_line, read_requirements
 from envbuild.projects.steps import read_steps
 from envbuild.stack.decided import source_of
@@ -31,36 +24,15 @@ from envbuild.world.files import from_folder, read_text
 from envbuild.world.settings import local_path
 
 CONSTRAINT_VARIABLES = ("PIP_CONSTRAINT", "UV_CONSTRAINT")
-# By the file's name in lower case. The first pattern that fits counts.
-READERS: dict[str, Callable[[Reading, str], None]] = {
-    "uv.lock": locks.read_uv_lock,
-    "poetry.lock": locks.read_poetry_lock,
-    "pylock*.toml": locks.read_pylock,
-    "pipfile.lock": locks.read_pipfile_lock,
-    "pipfile": locks.read_pipfile,
-    "pixi.toml": read_pixi,
-    "pixi.lock": read_pixi_lock,
-    **dict.fromkeys(("readme", "*.md", "*.rst", "*.sh", "*.ipynb"), read_instructions),
-    "*.toml": read_pyproject,
-    "*.y*ml": read_conda,
-    "setup.py": read_setup,
-    "setup.cfg": read_setup,
-    "*.py": read_instructions,
-    "*.txt": read_requirements,
-    "*dockerfile*": read_dockerfile,
-    "containerfile*": read_dockerfile,
-    "*": read_requirements,
-}
 
 
 def read_project(request: Request, folder: Path, matrix: Matrix, backend: Backend | None = None) -> Project:
     """With no `backend`, nothing of the project is run."""
     reading = _start(request, folder, matrix, backend)
     for path in dict.fromkeys(map(_normal, request.requirements)):
-        name = posixpath.basename(path).lower()
-        read = next(reader for pattern, reader in READERS.items() if fnmatchcase(name, pattern))
         read_uv_toml(reading, path)
-        read(reading, path)
+        format_of(path).read(reading, path)
+    reading.is_forgiving = False  # the rest is from envbuild.toml
     for path in map(_normal, request.editable):
         add_local(reading, path, f"{CONFIG} (editable)", editable=True)
     if request.captured:
@@ -111,7 +83,7 @@ def _start(request: Request, folder: Path, matrix: Matrix, backend: Backend | No
         return sorted(_normal(f"{start}/{path}") for path in found)
 
     def shown(path: str) -> str:
-        """The same wherever the command is run, since notes that quote it go into the lock."""
+        """The path from the project's root, since notes that quote it go into the lock."""
         if path == CONFIG or not (request.project or path.startswith("..")):
             return path
         return Path(os.path.relpath(from_folder(folder, path), root)).as_posix()

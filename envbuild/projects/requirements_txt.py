@@ -8,11 +8,10 @@ from urllib.parse import unquote, urlsplit
 from packaging.utils import canonicalize_name
 
 from envbuild.core.errors import BadInput
-from envbuild.projects.buildfiles import SOURCE_FILES, Declared, declared, parse_toml
+from envbuild.projects.buildfiles import SOURCE_FILES, Declared, parse_toml, read_declared
 from envbuild.projects.project import MAX_INCLUDE_DEPTH, MAX_LINE, Dependency, Local, Reading, beside, requirement
 from envbuild.projects.sources import as_line, links_of
 from envbuild.projects.variables import expand
-from envbuild.stack.request import CONFIG
 from envbuild.world.settings import local_path
 from envbuild.world.wheel_names import Link
 
@@ -34,6 +33,7 @@ def read_requirements(reading: Reading, path: str, constraint: bool = False, wit
             f"{reading.shown(path)} {how}.", f"Remove the line in {reading.shown(within[-1])} that names it."
         )
     if (path, constraint) not in reading.included:
+        reading.started.add(path)
         for number, line in logical_lines(reading.text(path, reading.shown(within[-1]) if within else "")):
             read_line(reading, line, path, f"{reading.shown(path)}:{number}", constraint, (*within, path))
         reading.included.add((path, constraint))
@@ -55,7 +55,7 @@ def _read_part(
 ) -> None:
     option = _OPTION.fullmatch(line)
     if not option:
-        _requirement(reading, line.strip(), path, origin, constraint, hashes)
+        _read_requirement(reading, line.strip(), path, origin, constraint, hashes)
     elif option[1] in ("-r", "--requirement", "-c", "--constraint"):
         if _URL.match(option[2]):
             raise BadInput(
@@ -68,9 +68,9 @@ def _read_part(
             within,
         )
     elif option[1] in ("-e", "--editable"):
-        _requirement(reading, option[2].strip("'\""), path, origin, constraint, hashes, editable=True)
+        _read_requirement(reading, option[2].strip("'\""), path, origin, constraint, hashes, editable=True)
     elif option[1] in _PLACES:
-        _place(reading, option[1], option[2].strip().strip("'\""), path, origin)
+        _read_index_option(reading, option[1], option[2].strip().strip("'\""), path, origin)
     elif option[1] == "--pre":
         reading.prereleases = True
     elif option[1] == "--no-index":
@@ -98,7 +98,7 @@ def logical_lines(text: str) -> Iterator[tuple[int, str]]:
             parts = []
 
 
-def _place(reading: Reading, option: str, url: str, path: str, origin: str) -> None:
+def _read_index_option(reading: Reading, option: str, url: str, path: str, origin: str) -> None:
     if not reading.is_served(url, path, origin, is_page=option in ("-f", "--find-links")):
         return
     if option in ("-f", "--find-links"):
@@ -109,26 +109,26 @@ def _place(reading: Reading, option: str, url: str, path: str, origin: str) -> N
         reading.instead_of_default.append(url)
 
 
-def _requirement(
+def _read_requirement(
     reading: Reading, text: str, path: str, origin: str, constraint: bool, hashes: list[str], editable: bool = False
 ) -> None:
     if frozen := re.fullmatch(r"([\w.-]+)(\[.*\])?\s*@\s*(file:\S+).*", text):
-        _installed_from_a_file(reading, frozen[1], frozen[2] or "", frozen[3], path, origin, constraint)
+        _read_file_link(reading, frozen[1], frozen[2] or "", frozen[3], path, origin, constraint)
     elif _URL.match(text):
         reading.require(named_link(text, origin), origin, constraint, hashes=hashes)
     elif editable or re.match(r"\.|/|file:|[\w-]+/|[\w.+-]+\.whl$", text):
         where, _, extras = re.sub(r"^file:(//)?", "", text).partition("[")
         read_local(reading, beside(path, where.strip()), origin, editable, re.findall(r"[\w.-]+", extras))
-    elif usable := _usable(reading, text, origin):
+    elif usable := _salvage_line(reading, text, origin):
         reading.require(usable, origin, constraint, hashes=hashes)
 
 
-def _usable(reading: Reading, text: str, origin: str) -> str:
+def _salvage_line(reading: Reading, text: str, origin: str) -> str:
     """A line whose version cannot be read keeps its name. One that is prose is left out."""
     try:
         requirement(text, origin)
     except BadInput:
-        if not reading.is_forgiving or origin.startswith(CONFIG):
+        if not reading.is_forgiving:
             raise
         named = re.match(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?(\[[\w, .-]+\])?(?=\s*[=<>~!])", text, re.ASCII)
         if not named:
@@ -139,7 +139,7 @@ def _usable(reading: Reading, text: str, origin: str) -> str:
     return text
 
 
-def _installed_from_a_file(
+def _read_file_link(
     reading: Reading, name: str, extras: str, url: str, path: str, origin: str, constraint: bool
 ) -> None:
     """`pip freeze` writes such a line for the person's own package, and for each one that conda installed."""
@@ -199,10 +199,10 @@ def read_local(reading: Reading, folder: str, origin: str, editable: bool, extra
             marker = str(needed.requirement.marker or "")
             line = as_line(needed.name, needed.requirement.extras, "", marker, links[needed.name])
             read_line(reading, line, manifest, needed_by)
-    _computed_from(reading, package, folder, origin)
+    _record_listing_files(reading, package, folder, origin)
 
 
-def _computed_from(reading: Reading, package: Declared, folder: str, origin: str) -> None:
+def _record_listing_files(reading: Reading, package: Declared, folder: str, origin: str) -> None:
     """The files that a setup.py reads its list from are inputs of the lock, and stand in if it cannot be run."""
     paths = (posixpath.normpath(f"{folder}/{name}") for name in package.listed_in)
     files = [path for path in paths if reading.optional_text(path) is not None]
@@ -210,7 +210,7 @@ def _computed_from(reading: Reading, package: Declared, folder: str, origin: str
         return
     instead = f"those in {reading.shown(files[0])} are used" if files else "list them in a file and give it with -r"
     reading.notes.append(f"{origin}: its build backend did not give the dependencies that it computes, so {instead}.")
-    if files and not origin.startswith(f"{reading.shown(files[0])}:"):
+    if files and files[0] not in reading.started:
         read_requirements(reading, files[0])
 
 
@@ -220,7 +220,7 @@ def add_local(reading: Reading, folder: str, origin: str, editable: bool) -> Dec
     texts = {name: reading.optional_text(posixpath.normpath(f"{folder}/{name}")) for name in SOURCE_FILES}
     if all(text is None for text in texts.values()):
         raise BadInput(f"{origin}: {reading.shown(folder)} has no pyproject.toml or setup.py.", "Correct the path.")
-    package = declared(texts.get, reading.shown(folder))
+    package = read_declared(texts.get, reading.shown(folder))
     name = canonicalize_name(package.name or "project")
     if not re.fullmatch(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?", name):
         message = f"{reading.shown(folder)} calls itself {package.name[:80]!r}, which is not a package name."

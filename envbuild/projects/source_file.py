@@ -48,8 +48,8 @@ def read_source(data: bytes) -> SourceFile:
 
 
 def imports_among(statements: list[ast.stmt]) -> list[Import]:
-    """Those that run whenever the statements do."""
-    return [one for one in _imports(statements, Need.AT_START) if one.need is Need.AT_START]
+    """The imports that run whenever the statements do."""
+    return [imported for imported in _imports(statements, Need.AT_START) if imported.need is Need.AT_START]
 
 
 def _parse(source: bytes | str) -> ast.Module | None:
@@ -58,11 +58,11 @@ def _parse(source: bytes | str) -> ast.Module | None:
 
 
 def _from_lines(text: str) -> Iterator[Import]:
-    """For a file that cannot be parsed: the imports that start a line."""
+    """The imports that start a line, for a file that cannot be parsed."""
     for match in _IMPORT_LINE.finditer(text):
         if statement := _parse(match[0].strip()):
             line = text.count("\n", 0, match.start()) + 1
-            yield from (one._replace(line=line) for one in _imports(statement.body, Need.AT_START))
+            yield from (imported._replace(line=line) for imported in _imports(statement.body, Need.AT_START))
 
 
 def _imports(body: list[ast.stmt], need: Need) -> Iterator[Import]:
@@ -115,9 +115,9 @@ def _uses(module: ast.Module, imports: tuple[Import, ...]) -> frozenset[str]:
     for first, rest in chains:
         if len(aliases.get(first, ())) == 1 and first not in assigned:  # else it could stand for either
             uses.add(f"{min(aliases[first])}.{rest}")
-    for one in imports:
-        if one.need > Need.OPTIONAL:
-            uses.update([one.module, *(f"{one.module}.{name}" for name in one.names)])
+    for imported in imports:
+        if imported.need > Need.OPTIONAL:
+            uses.update([imported.module, *(f"{imported.module}.{name}" for name in imported.names)])
     return frozenset(uses)
 
 

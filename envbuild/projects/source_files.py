@@ -17,7 +17,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.projects.ignore_rules import Rule, docker_rules, git_rules, is_matched, read_lines
+from envbuild.projects.ignore_rules import IgnoreRule, docker_rules, git_rules, is_matched, read_lines
 from envbuild.projects.repository import Repository, is_repository, read_repository
 
 HEAVY = 20 << 20  # bytes, of a file or of a folder with no code
@@ -70,7 +70,7 @@ class _Scope(NamedTuple):
 
     repository: Repository
     prefix: str  # the folder's, from the repository's top
-    rules: tuple[Rule, ...]
+    rules: tuple[IgnoreRule, ...]
     ignored: bool = False  # so only its tracked files count
 
     @classmethod
@@ -152,7 +152,7 @@ def source_files(
 
 
 def not_ignored(root: Path, paths: Sequence[str]) -> list[str]:
-    """Those of a project's files that git holds or would hold."""
+    """The files among these that git holds or would hold."""
     root = root.resolve()
     scopes = {"": _scope_of(root, _top_scope(root))}
 

@@ -45,7 +45,7 @@ def syntax_in(data: bytes, rows: Sequence[Syntax]) -> Iterator[Used]:
 
 
 def parse_leniently(data: bytes) -> ast.Module | None:
-    """For another Python's code. The statements that this one cannot read become `pass`, and the lines stay."""
+    """Parse another Python's code. A statement that this one cannot read becomes `pass`, and the lines stay."""
     data = data.decode(errors="replace").removeprefix("\ufeff").expandtabs().encode()
     root = _root(data)
     edits = [(node, b"pass") for node in _found(_STATEMENTS, root)]

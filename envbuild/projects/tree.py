@@ -40,7 +40,7 @@ class Tree:
 
     @cached_property
     def shared_code(self) -> list[str]:
-        """Without what git ignores, such as a run's copy of the scripts, which another clone would lack."""
+        """The Python files that git does not ignore. Another clone would lack a run's copy of the scripts."""
         try:
             return not_ignored(self.root, self.code) or self.code
         except OSError:
@@ -49,7 +49,7 @@ class Tree:
 
 def read_tree(root: Path, without: Path) -> Tree:
     """Links to folders are not followed. `without` is the environment folder."""
-    walk = _Walk(Tree(root), without)
+    walk = _TreeWalk(Tree(root), without)
     walk.folder(root, "", 0)
     if walk.entries > MAX_ENTRIES:
         walk.tree.notes.append(f"The project has more than {MAX_ENTRIES} files, and the rest were not looked at.")
@@ -60,7 +60,7 @@ def read_tree(root: Path, without: Path) -> Tree:
 
 
 @dataclass
-class _Walk:
+class _TreeWalk:
     tree: Tree
     without: Path
     entries: int = 0

@@ -7,9 +7,9 @@ from envbuild.render.files import image_variables
 
 def recipe_of(environment: Environment) -> Recipe:
     sources, workspace = environment.sources, environment.workspace
-    packages = [OwnPackage(one.name, one.path, False, one.native, one.cuda) for one in sources.locals]
-    for one in workspace.editable if workspace else ():
-        packages.append(OwnPackage(one.name, one.path, True, one.native, one.cuda and sources.editable_cuda))
+    packages = [OwnPackage(local.name, local.path, False, local.native, local.cuda) for local in sources.locals]
+    for local in workspace.editable if workspace else ():
+        packages.append(OwnPackage(local.name, local.path, True, local.native, local.cuda and sources.editable_cuda))
     return Recipe(
         variables=tuple((name, value) for name, value, _ in image_variables(environment)),
         cuda_variables=sources.variables,

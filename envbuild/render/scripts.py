@@ -46,7 +46,7 @@ def scripts(environment: Environment, copied: Mapping[str, str]) -> dict[str, st
         files["image/compat.json"] = json.dumps(compat) + "\n"
     else:
         del files["image/compat.py"]
-    frameworks = "|".join(one.framework.name for one in (stack, *environment.others))
+    frameworks = "|".join(chosen.framework.name for chosen in (stack, *environment.others))
     foreign = re.compile(rf"smoke/suite/kernels/(?!__init__|{frameworks})")
     return {name: text for name, text in files.items() if not foreign.match(name)}
 

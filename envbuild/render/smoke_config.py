@@ -8,14 +8,14 @@ from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.records.gpus import Gpu
 from envbuild.stack.sonames import opened_libraries
 from envbuild.stack.stack import Stack
-from envbuild.suite.config import Expected, Framework, PlannedGpu, Symptom
+from envbuild.suite.config import Expected, ExpectedFramework, ExpectedGpu, KnownError
 from envbuild.suite.trial.records import Cache, TrialRules
 from envbuild.suite.watch.events import Tracker
 
 
 def expected_in_image(stacks: Sequence[Stack], gpus: tuple[Gpu, ...], lock: str, matrix: Matrix) -> Expected:
     frameworks = tuple(_framework(stack, matrix) for stack in stacks)
-    planned = tuple(PlannedGpu(gpu.name, str(gpu.capability)) for gpu in gpus)
+    planned = tuple(ExpectedGpu(gpu.name, str(gpu.capability)) for gpu in gpus)
     return expected_on_host((), matrix)._replace(frameworks=frameworks, gpus=planned, lock=lock)
 
 
@@ -23,9 +23,9 @@ def expected_on_host(frameworks: Sequence[str], matrix: Matrix) -> Expected:
     """Nothing was planned, so only the frameworks' names are known."""
     rows = sorted((row for row in matrix.smoke_symptoms if row.in_smoke), key=lambda row: -row.weight)
     return Expected(
-        frameworks=tuple(Framework(name) for name in frameworks),
+        frameworks=tuple(ExpectedFramework(name) for name in frameworks),
         floors={row.name: str(row.capability) for row in reversed(matrix.features)},
-        symptoms=tuple(Symptom(row.pattern, row.cause, row.advice) for row in rows),
+        symptoms=tuple(KnownError(row.pattern, row.cause, row.advice) for row in rows),
         wheels=wheel_rules(matrix),
         trial=trial_rules(matrix),
     )
@@ -39,9 +39,9 @@ def trial_rules(matrix: Matrix) -> TrialRules:
     )
 
 
-def _framework(stack: Stack, matrix: Matrix) -> Framework:
+def _framework(stack: Stack, matrix: Matrix) -> ExpectedFramework:
     compiles = stack.framework.traits.needs_ptxas
-    return Framework(
+    return ExpectedFramework(
         name=stack.framework.name,
         archs=format_targets(stack.build.archs),
         libraries=tuple(opened_libraries(stack, matrix)),

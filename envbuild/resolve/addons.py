@@ -37,47 +37,48 @@ class LockedAddon(NamedTuple):
         return [] if self.is_pinned or self.pin.url else self.releases.fitting(self.versions)
 
 
-def misfits(resolution: Resolution, dependencies: Dependencies, matrix: Matrix) -> list[LockedAddon]:
-    return [addon for addon in addons_of(resolution, dependencies, matrix) if not addon.fits]
+def find_misfits(resolution: Resolution, dependencies: Dependencies, matrix: Matrix) -> list[LockedAddon]:
+    return [addon for addon in list_addons(resolution, dependencies, matrix) if not addon.fits]
 
 
-def addons_of(resolution: Resolution, dependencies: Dependencies, matrix: Matrix) -> list[LockedAddon]:
+def list_addons(resolution: Resolution, dependencies: Dependencies, matrix: Matrix) -> list[LockedAddon]:
     plan, pins, wheels = resolution.plan, resolution.pins, matrix.gpu_wheels
     setting = beside(plan.stack, plan.wanted.gpus, plan.wanted.driver, plan.python)
     if not setting.driver:
         setting = setting._replace(promised_driver=plan.min_driver)
-    direct = {one.name for one in dependencies.packages}
+    direct = {dependency.name for dependency in dependencies.packages}
     addons = []
-    for pin in _beside_the_stack(resolution, matrix):
-        rows = _rows(pin, setting.cpu, pin.name in setting.from_own_index, matrix)
+    for pin in _list_other_pins(resolution, matrix):
+        rows = _find_rows(pin, setting.cpu, pin.name in setting.from_own_index, matrix)
         release = release_of(pin, rows)
         if not release or not (rows or wheels.needs(pin.name, release)):
             continue
-        others = [one for one in pins.values() if one.name in direct or one.via != (pin.name,)]
-        installed = {one.name for one in others if matrix.packages.is_cuda(one.name)}
-        installed.update(one.name for one in pins.values() if _is_from_elsewhere(one))
+        others = [other for other in pins.values() if other.name in direct or other.via != (pin.name,)]
+        installed = {other.name for other in others if matrix.packages.is_cuda(other.name)}
+        installed.update(other.name for other in pins.values() if _is_from_elsewhere(other))
         here = setting._replace(installed=frozenset(installed))
         findings = judge_wheel(pin.name, release, rows, here, matrix)
         limits = [*dependencies.packages, *dependencies.constraints, *dependencies.overrides]
-        limits = [one for one in limits if one.name == pin.name and not one.requirement.marker]
-        limits = [one for one in limits if one.source is not Source.GPU]
-        versions = ",".join(str(one.requirement.specifier) for one in limits if one.requirement.specifier)
-        is_pinned = any(one.exact for one in (*limits, *dependencies.locked) if one.name == pin.name)
+        limits = [limit for limit in limits if limit.name == pin.name and not limit.requirement.marker]
+        limits = [limit for limit in limits if limit.source is not Source.GPU]
+        versions = ",".join(str(limit.requirement.specifier) for limit in limits if limit.requirement.specifier)
+        is_pinned = any(line.exact for line in (*limits, *dependencies.locked) if line.name == pin.name)
         releases = Releases(pin.name, here, matrix)
         addons.append(LockedAddon(pin, rows, releases, findings, pin.name in direct, versions, is_pinned))
     return addons
 
 
-def unjudged(resolution: Resolution, matrix: Matrix) -> list[Pin]:
+def find_unjudged(resolution: Resolution, matrix: Matrix) -> list[Pin]:
     """Wheels that show signs of GPU code and have no row. What the image compiles is built for its GPUs."""
     stack, wheels = resolution.plan.stack, matrix.gpu_wheels
     family = {row.name for row in stack.framework.family if row.tagged or stack.build.index}
     users = {name for pin in resolution.pins.values() if matrix.packages.is_cuda(pin.name) for name in pin.via}
-    extensions = {name for pin in resolution.pins.values() if pin.name == "torch" for name in pin.via}
+    base = matrix.extensions.rules.framework
+    extensions = {name for pin in resolution.pins.values() if pin.name == base for name in pin.via}
     found = []
-    for pin in _beside_the_stack(resolution, matrix):
+    for pin in _list_other_pins(resolution, matrix):
         address = wheel_address(pin)
-        if not address or pin.name in family or _rows(pin, stack.build.platform.cpu, False, matrix):
+        if not address or pin.name in family or _find_rows(pin, stack.build.platform.cpu, False, matrix):
             continue
         is_named = pin.name in wheels.measured or re.fullmatch(wheels.rules.gpu_names, pin.name)
         is_compiled = not address.endswith("-any.whl")
@@ -91,14 +92,14 @@ def wheel_address(pin: Pin) -> str:
     return address if address.partition("?")[0].endswith(".whl") else ""
 
 
-def _beside_the_stack(resolution: Resolution, matrix: Matrix) -> Iterator[Pin]:
+def _list_other_pins(resolution: Resolution, matrix: Matrix) -> Iterator[Pin]:
     packages = matrix.packages
     for pin in resolution.pins.values():
         if not (packages.is_framework(pin.name) or packages.is_pinned_by_framework(pin.name)):
             yield pin
 
 
-def _rows(pin: Pin, cpu: str, is_of_the_family: bool, matrix: Matrix) -> list[WheelBuild]:
+def _find_rows(pin: Pin, cpu: str, is_of_the_family: bool, matrix: Matrix) -> list[WheelBuild]:
     if rows := matrix.gpu_wheels.of_files(pin.name, pin.hashes):
         return rows
     if not pin.version or pin.sdist or (_is_from_elsewhere(pin) and not is_of_the_family):

@@ -12,8 +12,8 @@ from envbuild.resolve.resolver import Resolver
 from envbuild.world.wheel_names import Link
 
 
-def clash_findings(pins: Pins, addons: list[LockedAddon], resolver: Resolver) -> list[Finding]:
-    """Only variants of one package are compared, by their lists of files."""
+def report_clashes(pins: Pins, addons: list[LockedAddon], resolver: Resolver) -> list[Finding]:
+    """A finding for each pair of variants that install the same files."""
     clashing = [addon for addon in addons if any(finding.cause == "file-clash" for finding in addon.findings)]
     told = {name for addon in clashing for row in addon.rows for name in row.requires}
     variants: dict[str, list[Pin]] = {}
@@ -21,13 +21,13 @@ def clash_findings(pins: Pins, addons: list[LockedAddon], resolver: Resolver) ->
         if wheel_address(pin) and pin.name not in told:
             variants.setdefault(re.sub(resolver.matrix.gpu_wheels.rules.variant_suffix, "", pin.name), []).append(pin)
     pairs = [pair for group in variants.values() for pair in combinations(group, 2)]
-    return [finding for one, other in pairs if (finding := _clash(one, other, resolver))]
+    return [finding for pair, other in pairs if (finding := _report_clash(pair, other, resolver))]
 
 
-def _clash(one: Pin, other: Pin, resolver: Resolver) -> Finding | None:
-    both = f"{_described(one)} and {_described(other)}"
+def _report_clash(pin: Pin, other: Pin, resolver: Resolver) -> Finding | None:
+    both = f"{_describe(pin)} and {_describe(other)}"
     try:
-        ours, theirs = _libraries(one, resolver), _libraries(other, resolver)
+        ours, theirs = _list_libraries(pin, resolver), _list_libraries(other, resolver)
     except Unknown as error:
         message = f"{both} are variants of one package, and may write the same files."
         return Finding("not-measured", WARN, message, error.finding.message)
@@ -38,12 +38,12 @@ def _clash(one: Pin, other: Pin, resolver: Resolver) -> Finding | None:
     return Finding("file-clash", WARN, message, "Keep one of them, or make a folder for each.")
 
 
-def _libraries(pin: Pin, resolver: Resolver) -> dict[str, int]:
+def _list_libraries(pin: Pin, resolver: Resolver) -> dict[str, int]:
     """The checksum of each."""
     with resolver.index.open(Link(pin.requirement, wheel_address(pin))) as archive:
         return {member.filename: member.CRC for member in archive.infolist() if is_library(member.filename)}
 
 
-def _described(pin: Pin) -> str:
+def _describe(pin: Pin) -> str:
     name = f"{pin.name} {pin.version}".strip()
     return f"{name} (for {pin.via[0]})" if pin.via else name

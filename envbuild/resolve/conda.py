@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from rattler import RepoDataRecord
 
 
-class System(NamedTuple):
+class CondaPlatform(NamedTuple):
     cpu: str
     glibc: str
     cuda: str = ""
@@ -38,7 +38,7 @@ def links_to(records: Iterable["RepoDataRecord"]) -> list[str]:
 
 
 def solve(
-    specs: Sequence[str], system: System, limits: Sequence[str] = (), until: datetime.datetime | None = None
+    specs: Sequence[str], system: CondaPlatform, limits: Sequence[str] = (), until: datetime.datetime | None = None
 ) -> list["RepoDataRecord"]:
     import asyncio
 
@@ -72,7 +72,7 @@ def solve(
 def solve_nvcc(packages: list[str], cuda: str, cpu: str, glibc: str) -> list[str]:
     """Links to nvcc and the runtime's headers. The host compiler and C library are the image's own."""
     try:
-        records = solve([f"{package} {cuda}.*" for package in (*packages, "cuda-version")], System(cpu, glibc))
+        records = solve([f"{package} {cuda}.*" for package in (*packages, "cuda-version")], CondaPlatform(cpu, glibc))
     except (Unsolvable, Unknown) as error:
         raise Unknown(
             "index-unreachable",

@@ -31,17 +31,17 @@ def lock_packages(specs: Sequence[str], resolution: Resolution, kept: Sequence[s
     if _still_holds(kept, [*wanted, *limits], pins, matrix):
         return list(kept)
     request = plan.wanted.request
-    system = conda.System(plan.wanted.platform.cpu, resolution.question.glibc, plan.stack.cuda)
+    system = conda.CondaPlatform(plan.wanted.platform.cpu, resolution.question.glibc, plan.stack.cuda)
     date = "" if request.date_is_inferred else request.date
     shared: list[str] = []
     while True:
         records = _solve(wanted, (*limits, *shared), system, date)
-        in_both = _in_both(records, specs, pins, matrix)
+        in_both = _find_shared_packages(records, specs, pins, matrix)
         if more := [line for line in in_both.values() if line not in shared]:
             shared += more
         else:
             break
-    needed = _needed(records, specs, {"python", "python_abi", "pip", *in_both})
+    needed = _select_needed(records, specs, {"python", "python_abi", "pip", *in_both})
     return [*(_SOLVED_FOR + spec for spec in (*wanted, *limits, *shared)), *conda.links_to(needed)]
 
 
@@ -59,7 +59,9 @@ def _require_specs(specs: Sequence[str]) -> None:
 
 
 @cache
-def _solve(specs: tuple[str, ...], limits: tuple[str, ...], system: conda.System, date: str) -> list["RepoDataRecord"]:
+def _solve(
+    specs: tuple[str, ...], limits: tuple[str, ...], system: conda.CondaPlatform, date: str
+) -> list["RepoDataRecord"]:
     until = datetime.datetime.fromisoformat(f"{date}T23:59:59+00:00") if date else None
     try:
         return conda.solve(specs, system, limits, until)
@@ -73,7 +75,9 @@ def _index_name(name: str, matrix: Matrix) -> str:
     return row.to if row else canonicalize_name(name)
 
 
-def _in_both(records: list["RepoDataRecord"], specs: Sequence[str], pins: Pins, matrix: Matrix) -> dict[str, str]:
+def _find_shared_packages(
+    records: list["RepoDataRecord"], specs: Sequence[str], pins: Pins, matrix: Matrix
+) -> dict[str, str]:
     """The Python packages that the index's lock has too, each with the line that holds conda to that series."""
     asked, lines = set(map(package_of, specs)), {}
     for record in records:
@@ -88,7 +92,7 @@ def _in_both(records: list["RepoDataRecord"], specs: Sequence[str], pins: Pins, 
     return lines
 
 
-def _needed(records: list["RepoDataRecord"], specs: Sequence[str], provided: set[str]) -> list["RepoDataRecord"]:
+def _select_needed(records: list["RepoDataRecord"], specs: Sequence[str], provided: set[str]) -> list["RepoDataRecord"]:
     by_name = {package_of(record.name.normalized): record for record in records}
     needed, unvisited = [], list(map(package_of, specs))
     while unvisited:

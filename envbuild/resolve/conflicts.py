@@ -7,7 +7,7 @@ from envbuild.core.findings import FAIL, Finding
 from envbuild.core.versions import specifier, version, within
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.normalise import Dependencies
-from envbuild.resolve.python_choice import Trial
+from envbuild.resolve.python_choice import PythonChoice
 from envbuild.resolve.resolver import Resolver
 from envbuild.resolve.uv import NoSolution, ResolveInput
 from envbuild.stack.alternatives import Alternative, alternatives
@@ -46,7 +46,9 @@ def require_in_matrix(spec: FrameworkSpec, matrix: Matrix) -> None:
     """A release that is newer than the matrix is left to the search, which advises measuring it."""
     if any(within(release, spec.versions) for release in spec.framework.rows):
         return
-    named = [version(one.version.removesuffix(".*")) for one in specifier(spec.versions) if one.operator != "==="]
+    named = [
+        version(clause.version.removesuffix(".*")) for clause in specifier(spec.versions) if clause.operator != "==="
+    ]
     if named and max(named) < version(spec.framework.releases[0]):
         raise NoRelease(spec, str(min(named)), matrix)
 
@@ -57,19 +59,23 @@ class _Holder(NamedTuple):
 
 
 def explain_refusal(
-    specs: list[FrameworkSpec], found: Trial, dependencies: Dependencies, project: ResolveInput, resolver: Resolver
+    specs: list[FrameworkSpec],
+    found: PythonChoice,
+    dependencies: Dependencies,
+    project: ResolveInput,
+    resolver: Resolver,
 ) -> Refused:
     name, matrix = specs[0].framework.name, resolver.matrix
     ceiling = found.release(name)
     pinned = specs[0]._replace(versions=f"=={ceiling}")
     require_in_matrix(pinned, matrix)
     if first_running(pinned, matching_releases(pinned), matrix):
-        return Refused([_no_common_stack(specs)], (), name, ceiling)
+        return Refused([_explain_no_common_stack(specs)], (), name, ceiling)
     (reason, *others), _ = why_none_runs(pinned, matrix)
     choices = alternatives(pinned, ceiling, matrix)
     offered = tuple(choice for choice in choices if choice.release == ceiling)
     nearest = next((choice.release for choice in choices if choice.release != ceiling), "")
-    holder = _holder(name, nearest or ceiling, found, dependencies, project, resolver)
+    holder = _find_capping_package(name, nearest or ceiling, found, dependencies, project, resolver)
     fix = [reason.fix, *(choice._replace(pip="").text() for choice in offered)]
     if nearest:
         fix.append(f"The least change to {holder.part} is to allow {name} {nearest}, the nearest release that runs.")
@@ -79,7 +85,7 @@ def explain_refusal(
     return Refused([finding, *others], offered, name, ceiling)
 
 
-def _no_common_stack(specs: list[FrameworkSpec]) -> Finding:
+def _explain_no_common_stack(specs: list[FrameworkSpec]) -> Finding:
     if len(specs) == 1:
         message = f"The project's pins fit no {specs[0].framework.name} that runs."
         return Finding("unresolvable", FAIL, message, "Loosen the pins.")
@@ -87,15 +93,15 @@ def _no_common_stack(specs: list[FrameworkSpec]) -> Finding:
     return Finding("cuda-mismatch", FAIL, message, "Loosen the pins, or make a folder for each framework.")
 
 
-def _holder(
-    name: str, goal: str, found: Trial, dependencies: Dependencies, project: ResolveInput, resolver: Resolver
+def _find_capping_package(
+    name: str, goal: str, found: PythonChoice, dependencies: Dependencies, project: ResolveInput, resolver: Resolver
 ) -> _Holder:
-    """What keeps the framework from the release `goal`."""
+    """The package that keeps the framework from the release `goal`."""
     ceiling = found.release(name)
     for dependency in dependencies.on(name):
         if not within(goal, str(dependency.requirement.specifier)):
             return _Holder(f"{dependency.origin} holds it there: {dependency.requirement}.")
-    pinned = [found.pins[one.name] for one in dependencies.packages if one.name in found.pins]
+    pinned = [found.pins[dependency.name] for dependency in dependencies.packages if dependency.name in found.pins]
     direct = [pin.requirement for pin in pinned if not pin.url]
     try:
         resolver.resolve(

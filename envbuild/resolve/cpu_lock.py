@@ -12,7 +12,7 @@ from envbuild.resolve.most import Most, resolve_most
 from envbuild.resolve.origins import index_lines
 from envbuild.resolve.pin_stack import Resolution
 from envbuild.resolve.resolver import Resolver
-from envbuild.resolve.roles import cpu_pages
+from envbuild.resolve.roles import find_cpu_pages
 from envbuild.resolve.uv import ResolveInput
 
 
@@ -40,7 +40,7 @@ class SideLock(NamedTuple):
 def lock_for_cpus(resolution: Resolution, compiled: Collection[str], kept: Pins, resolver: Resolver) -> SideLock:
     """`compiled` are the packages whose source needs nvcc."""
     matrix, pins = resolver.matrix, resolution.pins
-    question = _question(resolution, kept, matrix)
+    question = _make_question(resolution, kept, matrix)
     # pip takes no commit into a file with hashes.
     barred = [name for name, pin in pins.items() if name in compiled or pin.url.startswith("git+")]
     by_system: dict[System, Most] = {}
@@ -49,9 +49,9 @@ def lock_for_cpus(resolution: Resolution, compiled: Collection[str], kept: Pins,
     used: list[Pin] = []
     pages: list[str] = []
     for system in SYSTEMS:
-        asked, for_the_gpu = question._replace(cpu=system.cpu, system=system.for_uv), _for_the_gpu(pins, matrix)
+        asked, for_the_gpu = question._replace(cpu=system.cpu, system=system.for_uv), _list_gpu_parts(pins, matrix)
         if system is LINUX:
-            asked, on_default = _with_cpu_builds(asked, resolution, resolver)
+            asked, on_default = _choose_cpu_builds(asked, resolution, resolver)
             for_the_gpu = [name for name in for_the_gpu if name not in needed_by(pins, on_default)]
             pages = list(asked.pages)
             for name in on_default:
@@ -63,18 +63,18 @@ def lock_for_cpus(resolution: Resolution, compiled: Collection[str], kept: Pins,
         most = _resolve_without(asked, [*barred, *for_the_gpu], resolver)
         by_system[system] = most._replace(pins=resolver.with_page_hashes(asked, most.pins))
         used += most.pins.values()
-        if left_out := sorted(set(most.left_out).difference(_for_the_gpu(pins, matrix))):
+        if left_out := sorted(set(most.left_out).difference(_list_gpu_parts(pins, matrix))):
             notes.append(f"requirements-cpu.lock leaves out {', '.join(left_out)} on {system.name}.")
     comment = f"For Python {question.python} with no GPU. Written by envbuild. Do not edit."
     sources = index_lines(question._replace(pages=tuple(pages)), used)
-    return SideLock(format_pins(_merged(by_system), comment, sources), tuple(notes), tuple(findings))
+    return SideLock(format_pins(_merge_systems(by_system), comment, sources), tuple(notes), tuple(findings))
 
 
-def _for_the_gpu(pins: Pins, matrix: Matrix) -> list[str]:
+def _list_gpu_parts(pins: Pins, matrix: Matrix) -> list[str]:
     return [name for name in pins if matrix.packages.is_pinned_by_framework(name) or matrix.packages.is_gpu_part(name)]
 
 
-def _question(resolution: Resolution, kept: Pins, matrix: Matrix) -> ResolveInput:
+def _make_question(resolution: Resolution, kept: Pins, matrix: Matrix) -> ResolveInput:
     question, requirements, constraints = resolution.question, [], []
     stacks = (resolution.plan.stack, *resolution.others)
     usual = {stack.framework.distribution(stack.build.version): stack.framework.name for stack in stacks}
@@ -104,16 +104,16 @@ def _question(resolution: Resolution, kept: Pins, matrix: Matrix) -> ResolveInpu
     )
 
 
-def _with_cpu_builds(
+def _choose_cpu_builds(
     question: ResolveInput, resolution: Resolution, resolver: Resolver
 ) -> tuple[ResolveInput, list[str]]:
-    """Also gives the frameworks for which only the default index's CUDA build can be had."""
+    """The question with the CPU builds, and the frameworks for which only a CUDA build can be had."""
     on_default = []
     for framework in map(resolver.matrix.framework, resolver.matrix.framework_names):
         pin = resolution.pins.get(framework.name)
         if not pin or not pin.version or not framework.traits.index:
             continue
-        pages = cpu_pages(framework, set(resolution.pins), resolution.plan.wanted.request, resolver)
+        pages = find_cpu_pages(framework, set(resolution.pins), resolution.plan.wanted.request, resolver)
         build = f"{version(pin.version).public}+cpu"
         if pages and any(link.release == build for link in resolver.uv.index_at(pages[0]).page(pages[0])):
             question = question.plus(pages=pages, constraints=[f"{framework.name}=={build}"])
@@ -131,7 +131,7 @@ def _resolve_without(question: ResolveInput, barred: list[str], resolver: Resolv
     return most._replace(left_out=[*most.left_out, *set(barred).intersection(map(package_of, question.requirements))])
 
 
-def _merged(by_system: dict[System, Most]) -> list[Pin]:
+def _merge_systems(by_system: dict[System, Most]) -> list[Pin]:
     systems: dict[str, list[str]] = {}
     pins: dict[str, Pin] = {}
     for system, most in by_system.items():

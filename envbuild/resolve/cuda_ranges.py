@@ -42,7 +42,7 @@ def reconcile(project: ResolveInput, ours: list[str], matrix: Matrix) -> Reconci
 
 
 def compiler_findings(pins: Pins, gpus: tuple[Gpu, ...], matrix: Matrix) -> list[Finding]:
-    """For a framework that compiles its kernels with ptxas."""
+    """The catches of the locked ptxas, for a framework that compiles its kernels with it."""
     findings = []
     for pin in (pin for pin in pins.values() if matrix.packages.is_compiler(pin.name)):
         for gpu in gpus:

@@ -11,8 +11,8 @@ from envbuild.projects.normalise import normalise
 from envbuild.resolve.cpu_lock import SideLock
 from envbuild.resolve.most import resolve_most
 from envbuild.resolve.origins import index_lines, require_as_stated
-from envbuild.resolve.pin_stack import Resolution, with_hashes
-from envbuild.resolve.places import with_places
+from envbuild.resolve.pin_stack import Resolution, add_hashes
+from envbuild.resolve.places import add_package_sources
 from envbuild.resolve.resolver import Resolver
 from envbuild.stack.request import CONFIG, Request
 
@@ -28,7 +28,7 @@ def lock_dev_tools(dev: DevTools, request: Request, resolution: Resolution, kept
         if tool.name in training:
             requirement.specifier, requirement.url = SpecifierSet(), None
         tools.append(str(requirement))
-    question = with_places(question, dependencies, resolver)._replace(
+    question = add_package_sources(question, dependencies, resolver)._replace(
         requirements=tuple(tools),
         constraints=tuple(pin.requirement for pin in training.values()),
         keep=(*(str(pin.requirement) for pin in dependencies.locked), *(pin.requirement for pin in kept.values())),
@@ -41,7 +41,7 @@ def lock_dev_tools(dev: DevTools, request: Request, resolution: Resolution, kept
     while True:  # the layer has no compiler, so a tool is taken only as a wheel
         most = resolve_most(question, resolver)
         resolved = {name: pin for name, pin in most.pins.items() if name not in training}
-        pins = with_hashes(question, resolved, None, resolver) if resolved else {}
+        pins = add_hashes(question, resolved, None, resolver) if resolved else {}
         sources = [name for name, pin in pins.items() if pin.sdist and name not in question.only_binary]
         if not sources:
             break

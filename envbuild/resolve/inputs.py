@@ -9,7 +9,8 @@ from envbuild.folder.pins import Pins
 from envbuild.folder.previous import PreviousLock
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.normalise import Dependencies
-from envbuild.resolve.places import with_places
+from envbuild.projects.project import MissingTool
+from envbuild.resolve.places import add_package_sources
 from envbuild.resolve.resolver import Resolver
 from envbuild.resolve.uv import ResolveInput
 from envbuild.stack.request import FrameworkSpec, Hardware, Request, read_cuda, read_spec
@@ -18,7 +19,7 @@ from envbuild.stack.request import FrameworkSpec, Hardware, Request, read_cuda, 
 def framework_specs(
     request: Request, hardware: Hardware, dependencies: Dependencies, matrix: Matrix, names: Iterable[str] | None = None
 ) -> list[FrameworkSpec]:
-    """By default, one for each framework that is named or required directly. The first decides the CUDA."""
+    """A spec for each framework that is named or required directly. The first decides the CUDA."""
     specs = {}
     for text in request.framework:
         spec = read_spec(text, request, hardware, matrix)
@@ -50,7 +51,9 @@ def project_input(
     resolver: Resolver,
 ) -> ResolveInput:
     """The project's own requirements and settings, with no framework and no Python yet."""
-    lines = [str(one.requirement) for one in dependencies.on_frameworks() if one.requirement.extras]
+    lines = [
+        str(dependency.requirement) for dependency in dependencies.on_frameworks() if dependency.requirement.extras
+    ]
     for dependency in dependencies.packages:
         line, url, pin = str(dependency.requirement), dependency.requirement.url, kept.pins.get(dependency.name)
         if url and pin and pin.source == url:  # a branch stays at the commit that it was locked to
@@ -69,7 +72,7 @@ def project_input(
         python="",
         cpu=hardware.platform.cpu,
         glibc=request.glibc_within(resolver.matrix.bases[0].glibc),
-        constraints=tuple(str(one.requirement) for one in dependencies.constraints),
+        constraints=tuple(str(dependency.requirement) for dependency in dependencies.constraints),
         pages=dependencies.pages,
         hashed=dependencies.hashed,
         excluded=dependencies.own,
@@ -80,39 +83,48 @@ def project_input(
         date_is_ceiling=not request.date_is_inferred and not later,
         prereleases=dependencies.prereleases,
     )
-    return with_places(question, dependencies, resolver)
+    return add_package_sources(question, dependencies, resolver)
 
 
 def as_preferences(pins: Pins) -> tuple[str, ...]:
     return tuple(pin.requirement for pin in pins.values() if not pin.url)
 
 
-def yielding_to_its_lock(kept: PreviousLock, dependencies: Dependencies) -> PreviousLock:
+def prefer_project_lock(kept: PreviousLock, dependencies: Dependencies) -> PreviousLock:
     """Where the project's own lock and the folder's earlier one differ, the project's counts."""
-    locked = {one.name for one in dependencies.locked}
+    locked = {pin.name for pin in dependencies.locked}
     pins = {name: pin for name, pin in kept.pins.items() if name not in locked}
     if kept.stack and kept.stack.framework in locked:
-        releases = [one.exact for one in dependencies.locked if one.name == kept.stack.framework]
+        releases = [pin.exact for pin in dependencies.locked if pin.name == kept.stack.framework]
         if kept.stack.version not in releases:
             return kept._replace(pins=pins, stack=None)
     return kept._replace(pins=pins)
 
 
-def without_unknown_conda_names(dependencies: Dependencies, resolver: Resolver) -> Dependencies:
-    names = [one.name for one in dependencies.packages if one.from_conda]
+def drop_unknown_conda_names(dependencies: Dependencies, resolver: Resolver) -> Dependencies:
+    names = [dependency.name for dependency in dependencies.packages if dependency.from_conda]
     if not names:
         return dependencies
     listings = resolver.index.listings(names)
-    absent = [one for one in dependencies.packages if one.name in listings and not listings[one.name]]
-    for one in absent:
-        dependencies = dependencies.noting(f"{one.origin}: {one.name} is left out: the index has no such package.")
+    absent = [
+        dependency
+        for dependency in dependencies.packages
+        if dependency.name in listings and not listings[dependency.name]
+    ]
+    for dependency in absent:
+        dependencies = dependencies.noting(
+            f"{dependency.origin}: {dependency.name} is left out: the index has no such package."
+        )
     return dependencies._replace(
-        packages=tuple(one for one in dependencies.packages if one not in absent),
-        missing_tools=(*dependencies.missing_tools, *(f"{one.name} ({one.origin})" for one in absent)),
+        packages=tuple(dependency for dependency in dependencies.packages if dependency not in absent),
+        missing_tools=(
+            *dependencies.missing_tools,
+            *(MissingTool(dependency.name, dependency.origin) for dependency in absent),
+        ),
     )
 
 
-def outliving_their_stack(pins: Pins, matrix: Matrix) -> Pins:
+def drop_stack_pins(pins: Pins, matrix: Matrix) -> Pins:
     """Earlier pins that may stay when the stack is chosen afresh."""
     staying = {}
     for name, pin in pins.items():
@@ -122,7 +134,7 @@ def outliving_their_stack(pins: Pins, matrix: Matrix) -> Pins:
     return staying
 
 
-def tied_to_a_framework(pins: Pins, matrix: Matrix) -> set[str]:
+def find_framework_dependents(pins: Pins, matrix: Matrix) -> set[str]:
     """The packages whose earlier pins could hold a framework back."""
     tied = set(matrix.families)
     for pin in pins.values():

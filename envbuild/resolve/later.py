@@ -16,7 +16,7 @@ from envbuild.stack.search import first_running
 LATE_FILES = datetime.timedelta(30)  # a release's wheels for some Pythons, and those of what it requires, can follow it
 
 
-def with_overrides(
+def apply_overrides(
     project: ResolveInput,
     dependencies: Dependencies,
     specs: list[FrameworkSpec],
@@ -25,16 +25,20 @@ def with_overrides(
     resolver: Resolver,
 ) -> ResolveInput:
     """uv ignores what packages require of an overridden framework, so its family is pinned to match it here."""
-    binding = [one for one in dependencies.overrides if one.requirement.specifier or one.requirement.url]
-    project = project._replace(overrides=tuple(str(one.requirement) for one in binding))
-    exact = [one for one in binding if one.exact]
+    binding = [
+        dependency
+        for dependency in dependencies.overrides
+        if dependency.requirement.specifier or dependency.requirement.url
+    ]
+    project = project._replace(overrides=tuple(str(dependency.requirement) for dependency in binding))
+    exact = [dependency for dependency in binding if dependency.exact]
     if not exact:
         return project
-    python, pins = _alone(project, exact, dependencies, specs, pythons, resolver)
+    python, pins = _resolve_overrides_alone(project, exact, dependencies, specs, pythons, resolver)
     if not pins:
         return project
     family = [f"{name}=={version(pins[name]).public}" for name in resolver.matrix.families if name in pins]
-    overridden = {one.name for one in binding}
+    overridden = {dependency.name for dependency in binding}
     project = project.plus(overrides=(line for line in family if line.partition("==")[0] not in overridden))
     if not project.as_of:
         return project
@@ -48,7 +52,7 @@ def with_overrides(
     return project.plus(undated=roots, keep=dated)._replace(redated=tuple((name, date) for name in pins))
 
 
-def _alone(
+def _resolve_overrides_alone(
     project: ResolveInput,
     exact: list[Dependency],
     dependencies: Dependencies,
@@ -58,15 +62,15 @@ def _alone(
 ) -> tuple[str, dict[str, str]]:
     """A Python that they suit, and all that they require with no regard to the date or to the project."""
     lines, constraints = [], []
-    declared = {one.name for one in dependencies.packages}
-    for one in exact:
-        spec = next((spec for spec in specs if spec.framework.name == one.name), None)
-        lines.append(str(one.requirement))
-        if spec and one.exact in spec.framework.rows:
-            family = [row for row in spec.framework.family if within(one.exact, row.versions)]
+    declared = {dependency.name for dependency in dependencies.packages}
+    for dependency in exact:
+        spec = next((spec for spec in specs if spec.framework.name == dependency.name), None)
+        lines.append(str(dependency.requirement))
+        if spec and dependency.exact in spec.framework.rows:
+            family = [row for row in spec.framework.family if within(dependency.exact, row.versions)]
             lines += [row.name for row in family if row.tagged or row.name in declared]
             constraints += [row.name + row.releases for row in family]
-            if running := first_running(spec, [one.exact], resolver.matrix):
+            if running := first_running(spec, [dependency.exact], resolver.matrix):
                 pythons = [python for python in pythons if python in running.stack.build.pythons] or pythons
                 lines.append(running.stack.requirement.partition("+")[0])
     question = ResolveInput(tuple(lines), "", project.cpu, project.glibc, tuple(constraints), indexes=project.indexes)

@@ -21,14 +21,14 @@ def resolve_most(question: ResolveInput, resolver: Resolver) -> Most:
         try:
             return Most(resolver.uv.resolve(question), left_out)
         except NoSolution as error:
-            name = _at_fault(question, error, resolver)
+            name = _find_culprit(question, error, resolver)
         left_out.append(name)
         rest = tuple(line for line in question.requirements if package_of(line) != name)
         question = question._replace(requirements=rest)
     return Most({}, left_out)
 
 
-def _at_fault(question: ResolveInput, error: NoSolution, resolver: Resolver) -> str:
+def _find_culprit(question: ResolveInput, error: NoSolution, resolver: Resolver) -> str:
     names = list(dict.fromkeys(map(package_of, question.requirements)))
     mentioned: list[str] = [word for word in re.findall(r"[\w.-]*\w", error.explanation) if word in names]
     for name in dict.fromkeys(reversed(mentioned)):

@@ -16,14 +16,14 @@ from envbuild.stack.plan import Plan
 from envbuild.stack.request import Request
 
 
-def compiling_tools(pins: Pins, matrix: Matrix) -> list[str]:
-    """What the locked packages need in order to compile an extension, and do not declare."""
+def list_compile_tools(pins: Pins, matrix: Matrix) -> list[str]:
+    """The tools that the locked packages need to compile an extension, and do not declare."""
     released = [pin for pin in pins.values() if pin.version]
     return [rule.requirement for pin in released for rule in matrix.rules_for(pin.name, pin.version, COMPILING)]
 
 
-def compiling_at_run_time(request: Request, pins: Pins, matrix: Matrix) -> list[str]:
-    """What nvcc stays in the image for."""
+def find_run_time_compilers(request: Request, pins: Pins, matrix: Matrix) -> list[str]:
+    """The reasons for which nvcc stays in the image."""
     if request.nvcc == "drop":
         return []
     names = run_time_packages(pins, matrix)
@@ -41,7 +41,7 @@ def can_fetch_nvcc(cuda: str, matrix: Matrix) -> bool:
 
 
 def build_variables(plan: Plan, name: str, matrix: Matrix) -> dict[str, str]:
-    """For compiling one package or, with no name, any."""
+    """The variables for compiling one package or, with no name, any."""
     # nvcc cannot name a GPU that is newer than itself, but code for an earlier one of that major runs there.
     known = [c for c, arch in matrix.gpus.architectures.items() if at_least(plan.stack.cuda, arch.first_cuda)]
     targets = sorted({max(c for c in known if c <= gpu.capability) for gpu in plan.wanted.gpus})
@@ -60,14 +60,16 @@ def with_nvcc(sources: Sources, resolution: Resolution, kept: PreviousLock, reso
         variables.update(extension.variables)
     sources = sources._replace(variables=tuple(variables.items()))
     if at_least(cuda, rules.nvcc_from):
-        rows = [matrix.packages.compiled(one.name) for one in sources.extensions]
+        rows = [matrix.packages.compiled(extension.name) for extension in sources.extensions]
         packages = [rules.nvcc, *sorted({row.conda for row in rows if row and row.conda})]
         links = kept.nvcc if kept.lock and kept.lock.plan.cuda == cuda else ()
         if not all(any(f"/{package}-" in link for link in links) for package in packages):
             links = tuple(solve_nvcc(packages, cuda, plan.wanted.platform.cpu, resolution.question.glibc))
         toolkit = matrix.toolkit(cuda)
         return sources._replace(nvcc=links, gcc=toolkit.gcc if toolkit else "")
-    unserved = [one.name for one in sources.extensions if not _accepts_debians(one.name, cuda, matrix)]
+    unserved = [
+        extension.name for extension in sources.extensions if not _accepts_debian_nvcc(extension.name, cuda, matrix)
+    ]
     if can_fetch_nvcc(cuda, matrix) and not unserved:
         return sources._replace(debian_nvcc=debian, nvcc_headers=_lock_headers(resolution, resolver))
     if not plan.wanted.request.base_image:
@@ -80,7 +82,7 @@ def with_nvcc(sources: Sources, resolution: Resolution, kept: PreviousLock, reso
     return sources
 
 
-def _accepts_debians(name: str, cuda: str, matrix: Matrix) -> bool:
+def _accepts_debian_nvcc(name: str, cuda: str, matrix: Matrix) -> bool:
     row, debians = matrix.packages.compiled(name), matrix.extensions.debian_nvcc.cuda
     if row and row.exact_nvcc:
         return series(cuda) == debians

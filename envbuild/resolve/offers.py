@@ -73,7 +73,7 @@ class Offers:
                     yield release, wheels
 
     def _by_release(self, name: str) -> dict[str, list[Link]]:
-        """Newest first."""
+        """The package's wheels by release, newest first."""
         if name not in self._releases:
             grouped: dict[str, list[Link]] = {}
             for link in self._index.links(name):

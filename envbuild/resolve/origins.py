@@ -14,7 +14,8 @@ def index_lines(question: ResolveInput, pins: Iterable[Pin]) -> tuple[str, ...]:
     sources, pages = question.sources(), list(question.pages)
     first = [url.rstrip("/") for url in question.indexes]
     limited = {
-        url.rstrip("/") for url in (*question.last_indexes, *(one.url for one in sources.values() if not one.files))
+        url.rstrip("/")
+        for url in (*question.last_indexes, *(sourced.url for sourced in sources.values() if not sourced.files))
     }
     default_is_bound = "" in limited
     used = set()

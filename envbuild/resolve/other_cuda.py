@@ -13,7 +13,7 @@ class OtherCuda(NamedTuple):
     constraints: list[str]  # they admit the releases that run beside it
 
 
-def calling_for_another_stack(misfits: list[LockedAddon]) -> list[LockedAddon]:
+def select_stack_bound(misfits: list[LockedAddon]) -> list[LockedAddon]:
     """A pin that only has to move to another release is no reason to move the framework."""
     stuck = []
     for addon in misfits:
@@ -22,7 +22,7 @@ def calling_for_another_stack(misfits: list[LockedAddon]) -> list[LockedAddon]:
     return stuck
 
 
-def other_cudas(spec: FrameworkSpec, cuda: str, stuck: list[LockedAddon]) -> Iterator[OtherCuda]:
+def list_other_cudas(spec: FrameworkSpec, cuda: str, stuck: list[LockedAddon]) -> Iterator[OtherCuda]:
     """`cuda` is that of the stack that they do not fit. The majors that serve most of them come first."""
     serving: dict[str, list[str]] = {}
     for addon in stuck:

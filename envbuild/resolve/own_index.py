@@ -99,7 +99,7 @@ class OwnIndex:
         return self._releases(pin.name).get(version(pin.version), [])
 
     def _releases(self, name: str) -> dict[Version, list[Link]]:
-        """Those with a wheel for the planned Python and platform."""
+        """The releases with a wheel for the planned Python and platform."""
         releases: dict[Version, list[Link]] = {}
         for link in self._links(name):
             wheel = parse_wheel(link)

@@ -13,6 +13,7 @@ from envbuild.core.versions import major, version, within
 from envbuild.folder.pins import Pins
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.records.rules import Rule
+from envbuild.projects.project import MissingTool
 from envbuild.resolve.cuda_ranges import compiler_findings, reconcile
 from envbuild.resolve.origins import require_as_stated
 from envbuild.resolve.own_index import OwnIndex, OwnIndexFailed
@@ -32,7 +33,7 @@ class Resolution(NamedTuple):
     pins: Pins
     question: ResolveInput
     others: tuple[Stack, ...] = ()
-    missing_tools: tuple[str, ...] = ()
+    missing_tools: tuple[MissingTool, ...] = ()
 
 
 def pin_stack(
@@ -51,28 +52,28 @@ def _lock(
 ) -> Resolution:
     matrix, wanted = resolver.matrix, plan.wanted
     own = OwnIndex(plan, resolver) if plan.stack.build.index else None
-    choices = [_partners(plan, other, resolver) for other in others]
-    question, set_aside = _question(plan, project, resolver)
-    question = question.plus(requirements=map(_any_of, choices))
+    choices = [_find_partners(plan, other, resolver) for other in others]
+    question, set_aside = _add_stack(plan, project, resolver)
+    question = question.plus(requirements=map(_require_any_of, choices))
     if own:
         question = own.for_the_framework(question)
     pins = _resolve(question, plan, resolver)
     shared = tuple(next(s for s in stacks if s.build.version == pins[s.framework.name].version) for stacks in choices)
-    limits = _limits_of_others(plan, shared, pins, matrix)
+    limits = _list_other_frameworks_limits(plan, shared, pins, matrix)
     narrowed = question.plus(constraints=(limit.requirement for limit in limits))
     if own:
         narrowed = own.for_the_others(narrowed, pins)
     if narrowed != question:
         question, pins = narrowed, _resolve(narrowed, plan, resolver)
     if own and (caps := own.caps(pins)):
-        question, pins = _capped(question, pins, caps, resolver)
+        question, pins = _apply_upper_bounds(question, pins, caps, resolver)
     _require_planned_variant(plan, pins)
-    resolved, pins = pins, with_hashes(question, pins, own, resolver)
+    resolved, pins = pins, add_hashes(question, pins, own, resolver)
     added = [plan.stack.requirement, *set(question.requirements).difference(project.requirements)]
     added += [*plan.stack.framework.traits.companions, "pip"]
     added += [decision.value for decision in wanted.request.decided("packages") if decision.source is Source.RULE]
     require_as_stated(question, resolved, pins, (canonicalize_name(Requirement(line).name) for line in added))
-    plan = _as_locked(plan._replace(held=(*plan.held, *limits)), pins, resolver)
+    plan = _take_locked_cudnn(plan._replace(held=(*plan.held, *limits)), pins, resolver)
     judged = [f for stack in (plan.stack, *shared) for f in judge(stack, wanted.gpus, wanted.driver, matrix)]
     if plan.stack.framework.traits.needs_ptxas and plan.stack.toolkit:
         judged += compiler_findings(pins, wanted.gpus, matrix)
@@ -83,8 +84,8 @@ def _lock(
     return Resolution(plan._replace(notes=(*plan.notes, *notes, *set_aside)), findings, pins, question, shared)
 
 
-def _limits_of_others(plan: Plan, shared: tuple[Stack, ...], pins: Pins, matrix: Matrix) -> list[Rule]:
-    """What each further framework needs and does not declare. One on the CPU needs nothing of CUDA."""
+def _list_other_frameworks_limits(plan: Plan, shared: tuple[Stack, ...], pins: Pins, matrix: Matrix) -> list[Rule]:
+    """The undeclared requirements of the other frameworks. One on the CPU needs nothing of CUDA."""
     limits = []
     for framework in map(matrix.framework, matrix.framework_names):
         pin = pins.get(framework.name) or pins.get(framework.traits.cpu_distribution)
@@ -96,19 +97,19 @@ def _limits_of_others(plan: Plan, shared: tuple[Stack, ...], pins: Pins, matrix:
     return limits
 
 
-def _partners(plan: Plan, other: FrameworkSpec, resolver: Resolver) -> list[Stack]:
+def _find_partners(plan: Plan, other: FrameworkSpec, resolver: Resolver) -> list[Stack]:
     stack = plan.stack
     if stacks := partners(stack, other, plan.python, resolver.matrix):
         return stacks
     raise NoSolution(f"No {other.label} runs on the CUDA {stack.cuda} and cuDNN {stack.cudnn} of {stack}.")
 
 
-def _any_of(stacks: list[Stack]) -> str:
+def _require_any_of(stacks: list[Stack]) -> str:
     framework, releases = stacks[0].framework, list(dict.fromkeys(stack.build.version for stack in stacks))
     return f"{framework.name}[{stacks[0].build.extra}]{only(releases, framework.releases)}"
 
 
-def with_hashes(question: ResolveInput, pins: Pins, own: OwnIndex | None, resolver: Resolver) -> Pins:
+def add_hashes(question: ResolveInput, pins: Pins, own: OwnIndex | None, resolver: Resolver) -> Pins:
     pins, sources = resolver.with_files(question, pins), question.sources()
     if question.pages:
         on_a_page = [name for name in pins if name not in sources or sources[name].url in question.pages]
@@ -122,7 +123,7 @@ def with_hashes(question: ResolveInput, pins: Pins, own: OwnIndex | None, resolv
     return pins
 
 
-def _question(plan: Plan, project: ResolveInput, resolver: Resolver) -> tuple[ResolveInput, list[str]]:
+def _add_stack(plan: Plan, project: ResolveInput, resolver: Resolver) -> tuple[ResolveInput, list[str]]:
     """The project together with the stack, and a note for each of the project's lines that gave way."""
     matrix, stack = resolver.matrix, plan.stack
     needs, base = supply(plan.wanted, stack, matrix), default_base(plan, "", matrix)
@@ -148,8 +149,10 @@ def _question(plan: Plan, project: ResolveInput, resolver: Resolver) -> tuple[Re
     return question.plus(constraints=(row.name + row.releases for row in family)), notes
 
 
-def _capped(question: ResolveInput, pins: Pins, caps: list[str], resolver: Resolver) -> tuple[ResolveInput, Pins]:
-    """As they were, if the project needs the later releases."""
+def _apply_upper_bounds(
+    question: ResolveInput, pins: Pins, caps: list[str], resolver: Resolver
+) -> tuple[ResolveInput, Pins]:
+    """The question and pins under these bounds, or unchanged if the project needs the later releases."""
     capped = question.plus(constraints=caps)
     try:
         return capped, resolver.resolve(capped)
@@ -191,7 +194,7 @@ def _require_planned_variant(plan: Plan, pins: Pins) -> None:
         raise Failed("cuda-mismatch", message, fix)
 
 
-def _as_locked(plan: Plan, pins: Pins, resolver: Resolver) -> Plan:
+def _take_locked_cudnn(plan: Plan, pins: Pins, resolver: Resolver) -> Plan:
     """A wheel's metadata is better evidence than a documented row, so the plan takes the cuDNN that was locked."""
     cudnn = pins.get(f"{resolver.matrix.wheels.cudnn}-cu{major(plan.stack.cuda)}")
     stack = plan.stack._replace(cudnn=cudnn.version) if cudnn and not plan.stack.conda else plan.stack

@@ -18,7 +18,7 @@ from envbuild.world.settings import Folder, local_path
 from envbuild.world.wheel_names import Link
 
 
-def with_places(question: ResolveInput, dependencies: Dependencies, resolver: Resolver) -> ResolveInput:
+def add_package_sources(question: ResolveInput, dependencies: Dependencies, resolver: Resolver) -> ResolveInput:
     """Where a project spells out the default index, this machine's mirror of that stands in."""
     uv = resolver.uv
     first, last = dependencies.indexes, dependencies.last_indexes
@@ -31,14 +31,18 @@ def with_places(question: ResolveInput, dependencies: Dependencies, resolver: Re
             break
     last = tuple(url for url in last if not uv.is_default(url))
     question = question.plus(pages=map(redact, uv.settings.pages))
-    sourced = [*_without_mirrors(dependencies.sourced, resolver), *_only_on_pages(question.pages, resolver)]
+    sourced = [*_drop_mirrors(dependencies.sourced, resolver), *_bind_to_pages(question.pages, resolver)]
     if not (first or last or question.pages or uv.settings.extra_indexes):  # then nothing else could supply them
         sourced = [source for source in sourced if source.place]
     question = question._replace(
         indexes=first, last_indexes=last, sourced=tuple(sourced), replaces_default=replaces_default
     )
     # Now, and not only at the end: uv runs a source package's setup.py to learn what it requires.
-    direct = [one.name for one in dependencies.packages if not (one.requirement.url or one.requirement.marker)]
+    direct = [
+        dependency.name
+        for dependency in dependencies.packages
+        if not (dependency.requirement.url or dependency.requirement.marker)
+    ]
     require_none_in_folders(direct, dependencies, resolver)
     if replaces_default:
         _require_on_its_indexes(question, direct, resolver)
@@ -53,7 +57,7 @@ def _is_of_the_stack(name: str, matrix: Matrix) -> bool:
     return is_a_build or name in matrix.families or name in (*companions, "pip")
 
 
-def _without_mirrors(sourced: Iterable[Sourced], resolver: Resolver) -> list[Sourced]:
+def _drop_mirrors(sourced: Iterable[Sourced], resolver: Resolver) -> list[Sourced]:
     """A package whose locked file the default index serves too is that index's package."""
     uv, matrix = resolver.uv, resolver.matrix
     sources = [source._replace(url="") if source.url and uv.is_default(source.url) else source for source in sourced]
@@ -77,7 +81,7 @@ def _is_for_linux(files: Iterable[Link]) -> bool:
     )
 
 
-def _only_on_pages(pages: Iterable[str], resolver: Resolver) -> list[Sourced]:
+def _bind_to_pages(pages: Iterable[str], resolver: Resolver) -> list[Sourced]:
     """uv would take the highest release of a page and an index together, so a page's own packages are bound to it."""
     uv, bound = resolver.uv, []
     for page in pages:
@@ -113,9 +117,9 @@ def require_none_in_folders(names: Collection[str], dependencies: Dependencies, 
     uv, bound = resolver.uv, {source.name for source in dependencies.sourced}
     names = [name for name in names if name not in bound and not _is_of_the_stack(name, resolver.matrix)]
     for folder in (*dependencies.folders, *uv.settings.folders) if names else ():
-        held = {name: files for name in names if (files := _files_in(folder, name))}
+        held = {name: files for name in names if (files := _list_files(folder, name))}
         for name, public in uv.index().listings(held).items():
-            own = [file for file in held[name] if not _is_public(_hashed(file), public)]
+            own = [file for file in held[name] if not _is_public(_add_hash(file), public)]
             if own and not (folder in uv.settings.folders and folder.is_index and _is_a_cache(own, uv)):
                 message = f"{own[0].filename} is in {folder.path}, which {folder.origin} names."
                 message += f" A lock cannot hold a file of this machine, and no other {name} will be taken for it."
@@ -129,11 +133,11 @@ def _is_a_cache(files: list[Link], uv: Uv) -> bool:
     """A machine's own index can hold copies of the public one's files that the default index, a mirror, lacks."""
     with suppress(Unknown):
         public = uv.index_at(uv.public_index).links(files[0].package)
-        return all(_is_public(_hashed(file), public) for file in files)
+        return all(_is_public(_add_hash(file), public) for file in files)
     return True  # nothing shows that they are not
 
 
-def _files_in(folder: Folder, name: str) -> list[Link]:
+def _list_files(folder: Folder, name: str) -> list[Link]:
     from envbuild.world.index import links_on
 
     place = folder.path / name if folder.is_index else folder.path
@@ -145,7 +149,7 @@ def _files_in(folder: Folder, name: str) -> list[Link]:
     return [link for link in links if link.release and link.package == name]
 
 
-def _hashed(file: Link) -> Link:
+def _add_hash(file: Link) -> Link:
     path = Path(local_path(file.url))
     if file.sha256 or not path.is_file():
         return file

@@ -23,8 +23,12 @@ class Provided:
         self._modules: dict[str, tuple[str, ...]] = {}
 
     def lacking(self, imports: list[Outside], pins: Pins, direct: set[str]) -> list[Outside]:
-        names = {*pins, *(name.removesuffix("-gpu") for name in pins)}
-        left = [one for one in imports if not self._table.is_standard(one.module) and not self._by_name(one, names)]
+        names = set(self._resolver.matrix.by_usual_name(dict.fromkeys(pins, "")))
+        left = [
+            imported
+            for imported in imports
+            if not self._table.is_standard(imported.module) and not self._by_name(imported, names)
+        ]
         known = {row.distribution for row in self._table.rows}
         unknown = [
             pin
@@ -36,11 +40,13 @@ class Provided:
             return left
         return self._not_held_by(left, [pin for pin in unknown if pin.name not in direct])
 
-    def well_known(self, one: Outside) -> list[str]:
-        return self._table.well_known(one.spellings)
+    def well_known(self, imported: Outside) -> list[str]:
+        return self._table.well_known(imported.spellings)
 
-    def _by_name(self, one: Outside, names: set[str]) -> bool:
-        return bool(names.intersection(self.well_known(one) or [canonicalize_name(one.module.partition(".")[0])]))
+    def _by_name(self, imported: Outside, names: set[str]) -> bool:
+        return bool(
+            names.intersection(self.well_known(imported) or [canonicalize_name(imported.module.partition(".")[0])])
+        )
 
     def _not_held_by(self, imports: list[Outside], pins: list[Pin]) -> list[Outside]:
         if not imports:
@@ -49,10 +55,12 @@ class Provided:
             held = {module for modules in pool.map(self._modules_of, pins) for module in modules}
         namespaces = {parent for module in held for parent in with_parents(module)}
 
-        def is_held(one: Outside) -> bool:
-            return one.module in namespaces or any(held.intersection(with_parents(name)) for name in one.spellings)
+        def is_held(imported: Outside) -> bool:
+            return imported.module in namespaces or any(
+                held.intersection(with_parents(name)) for name in imported.spellings
+            )
 
-        return [one for one in imports if not is_held(one)]
+        return [imported for imported in imports if not is_held(imported)]
 
     def _modules_of(self, pin: Pin) -> tuple[str, ...]:
         if pin.requirement not in self._modules:

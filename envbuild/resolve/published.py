@@ -10,6 +10,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from envbuild.core.errors import Unknown
+from envbuild.core.markers import linux_with
 from envbuild.core.secrets import redact
 from envbuild.core.versions import numbers, series, version, within
 from envbuild.folder.pins import Pin, Pins
@@ -27,7 +28,7 @@ class Unsuited(Exception):
     """No published wheel can be taken. The text says why."""
 
 
-class Offer(NamedTuple):
+class PublishedWheel(NamedTuple):
     link: Link
     version: str
     torch: str  # the series that it was built against
@@ -50,8 +51,8 @@ class Published:
         abi = "cp" + plan.python.replace(".", "")
         self._tags = set(tags.cpython_tags(numbers(plan.python), [abi, f"{abi}m"], systems))
 
-    def offers(self, name: str, locked: Pin | None) -> list[Offer]:
-        """Those that suit the stack, newest first. One that the folder has locked stays ahead of them."""
+    def offers(self, name: str, locked: Pin | None) -> list[PublishedWheel]:
+        """The wheels that suit the stack, newest first. One that the folder has locked stays ahead of them."""
         kept = self._kept(locked)
         try:
             links = self._index.links(name)
@@ -68,8 +69,8 @@ class Published:
             why += f", only for torch {', '.join(sorted(others, key=numbers))}"
         raise Unsuited(why)
 
-    def pin(self, offer: Offer, source: Pin, pins: Pins) -> Pin:
-        """In place of `source`, if the other pins are what the wheel requires."""
+    def pin(self, offer: PublishedWheel, source: Pin, pins: Pins) -> Pin:
+        """A pin that replaces `source`. The other pins must be what the wheel requires."""
         link = offer.link
         if redact(link.url) != link.url or not re.fullmatch(r"https?://[\w.:\[\]/~%+-]+", link.url, re.ASCII):
             raise Unsuited("the wheel's address holds a login or a query, which the lock cannot")
@@ -81,15 +82,15 @@ class Published:
             raise Unsuited(error.finding.message.rstrip(".")) from None
         return Pin(source.name, url=link.url, hashes=hashes, via=source.via, source=self._index.url, wheel=link.url)
 
-    def _kept(self, locked: Pin | None) -> list[Offer]:
+    def _kept(self, locked: Pin | None) -> list[PublishedWheel]:
         if not locked or locked.source != self._index.url or not locked.hashes:
             return []
         filename = unquote(locked.url.rpartition("/")[2])
         offer = self._offer(Link(filename, locked.url, sha256=locked.hashes[0].removeprefix("sha256:")))
         return [offer._replace(is_locked=True)] if offer and self._suits(offer) else []
 
-    def _offer(self, link: Link) -> Offer | None:
-        """None unless it is a wheel for the image's Python and platform that names its torch."""
+    def _offer(self, link: Link) -> PublishedWheel | None:
+        """The link as a wheel for the image's Python and platform that names its torch, or None."""
         try:
             _, number, _, its_tags = parse_wheel_filename(link.filename)
         except InvalidWheelFilename:
@@ -97,24 +98,22 @@ class Published:
         torch = _TORCH.search(number.local or "")
         if not torch or self._tags.isdisjoint(its_tags):
             return None
-        return Offer(link, str(number), torch[1])
+        return PublishedWheel(link, str(number), torch[1])
 
-    def _suits(self, offer: Offer) -> bool:
+    def _suits(self, offer: PublishedWheel) -> bool:
         """A wheel that names no ABI has that of torch's own build for its CUDA."""
         abi = _ABI.search(offer.version)
         if abi and (abi[1] == "true") != self._extensions.has_cxx11_abi(self._torch, self._plan.stack.cuda):
             return False
         return offer.torch == series(self._torch)
 
-    def _require_met(self, offer: Offer, pins: Pins) -> None:
+    def _require_met(self, offer: PublishedWheel, pins: Pins) -> None:
         with self._index.open(offer.link) as wheel:
             names = [name for name in wheel.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)]
             metadata = BytesHeaderParser().parsebytes(wheel.read(names[0]) if names else b"")
         if (metadata["Version"] or "").lower() not in (offer.version, offer.release):
             raise Unsuited(f"{offer.link.filename} calls itself another version, so it would not install")
-        python, cpu = self._plan.python, self._plan.wanted.platform.cpu
-        system = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix", "platform_machine": cpu}
-        system |= {"python_version": python, "python_full_version": f"{python}.9", "extra": ""}
+        system = linux_with(self._plan.wanted.platform.cpu, self._plan.python)
         for line in metadata.get_all("Requires-Dist", []):
             try:
                 needed = Requirement(line)

@@ -17,7 +17,7 @@ from envbuild.stack.request import Request, read_python
 MAX_TRIALS = 4  # that resolve; each can take many seconds
 
 
-class Trial(NamedTuple):
+class PythonChoice(NamedTuple):
     """The project as it resolves on one Python."""
 
     python: str
@@ -37,12 +37,12 @@ class NoPython(BadInput):
     pass
 
 
-def permitted_pythons(request: Request, dependencies: Dependencies, matrix: Matrix) -> list[str]:
-    """In order of preference, which the base's own leads, and then the one that the project suggests."""
+def list_permitted_pythons(request: Request, dependencies: Dependencies, matrix: Matrix) -> list[str]:
+    """The Pythons in order of preference: the base image's, then the one that the project suggests."""
     ranges = dependencies.python
     if asked := read_python(request.python):
         ranges = (f"=={asked}.*",)
-    pythons = [python for python in matrix.pythons if all(admits_python(one, python) for one in ranges)]
+    pythons = [python for python in matrix.pythons if all(admits_python(clause, python) for clause in ranges)]
     if not pythons:
         message = f"No image can be made for Python {asked or ' and '.join(ranges)}."
         raise NoPython(message, f"Give --python as one of {', '.join(matrix.pythons)}.")
@@ -52,24 +52,28 @@ def permitted_pythons(request: Request, dependencies: Dependencies, matrix: Matr
     return sorted(pythons, key=lambda python: (python != request.base_python, python != dependencies.python_hint))
 
 
-def best_trial(
+def choose_python(
     project: ResolveInput, direct: list[Dependency], pythons: list[str], platform: Platform, resolver: Resolver
-) -> Trial:
+) -> PythonChoice:
     """The first Python on which no direct requirement is held back and nothing needs compiling, or the closest."""
     if len(pythons) == 1:
-        return Trial(pythons[0], resolver.resolve(project._replace(python=pythons[0])))
+        return PythonChoice(pythons[0], resolver.resolve(project._replace(python=pythons[0])))
     offers = Offers(resolver.index, platform, project.as_of)
-    ranges = {one.name: str(one.requirement.specifier) for one in direct if not one.requirement.url}
+    ranges = {
+        dependency.name: str(dependency.requirement.specifier)
+        for dependency in direct
+        if not dependency.requirement.url
+    }
     kept = dict(line.split("==") for line in project.keep if "==" in line)
     ranges |= {name: f"=={kept[name]}" for name in ranges if name in kept and within(kept[name], ranges[name])}
     offers.fetch(ranges)
-    trials: list[Trial] = []
+    trials: list[PythonChoice] = []
     errors: list[NoSolution] = []
     untried = list(pythons)
     while untried and len(trials) < MAX_TRIALS:
-        python, lacking = _most_promising(untried, ranges, offers)
+        python, lacking = _pick_most_promising(untried, ranges, offers)
         untried.remove(python)
-        best = _best(trials)
+        best = _pick_best(trials)
         if best and best.faults <= lacking:
             break
         try:
@@ -83,12 +87,12 @@ def best_trial(
         if not trial.faults:
             break
         ranges = {name: f"=={trial.release(name)}" for name in trial.compiled} | ranges
-    if best := _best(trials):
+    if best := _pick_best(trials):
         return best
     raise min(errors, key=is_about_python)
 
 
-def _most_promising(pythons: list[str], ranges: dict[str, str], offers: Offers) -> tuple[str, int]:
+def _pick_most_promising(pythons: list[str], ranges: dict[str, str], offers: Offers) -> tuple[str, int]:
     """The first with the fewest direct requirements that lack a wheel, and how many those are."""
     lacking = {}
     for python in pythons:
@@ -106,18 +110,18 @@ def is_about_python(error: NoSolution) -> bool:
     return bool(error.unbuildable or re.search(r"Python|python_(full_)?version|wheels", error.explanation))
 
 
-def _try(project: ResolveInput, ranges: dict[str, str], offers: Offers, resolver: Resolver) -> Trial:
+def _try(project: ResolveInput, ranges: dict[str, str], offers: Offers, resolver: Resolver) -> PythonChoice:
     pins = resolver.resolve(project)
     newest = {name: offers.newest(name, versions, project.python) for name, versions in ranges.items()}
     compiled = set()
     for name, pin in resolver.with_files(project, pins).items():
         if pin.sdist and not resolver.matrix.packages.compiled(name) and offers.has_wheels(name, pin.version):
             compiled.add(name)
-    return Trial(project.python, pins, _held_by_python(project, pins, newest, resolver), frozenset(compiled))
+    return PythonChoice(project.python, pins, _find_held_back(project, pins, newest, resolver), frozenset(compiled))
 
 
-def _held_by_python(project: ResolveInput, pins: Pins, newest: dict[str, Offer], resolver: Resolver) -> frozenset[str]:
-    """One that another package requires is taken to be capped by that package, as it would be on any Python."""
+def _find_held_back(project: ResolveInput, pins: Pins, newest: dict[str, Offer], resolver: Resolver) -> frozenset[str]:
+    """The direct requirements that this Python holds back. One that another package requires does not count."""
     behind = {}
     for name, offer in newest.items():
         pin = pins.get(name)
@@ -132,7 +136,7 @@ def _held_by_python(project: ResolveInput, pins: Pins, newest: dict[str, Offer],
     return frozenset()
 
 
-def _best(trials: list[Trial]) -> Trial | None:
+def _pick_best(trials: list[PythonChoice]) -> PythonChoice | None:
     best = None
     for trial in trials:
         if best is None or _improves(trial, best):
@@ -140,7 +144,7 @@ def _best(trials: list[Trial]) -> Trial | None:
     return best
 
 
-def _improves(trial: Trial, best: Trial) -> bool:
+def _improves(trial: PythonChoice, best: PythonChoice) -> bool:
     """On an old Python nothing may be held back only because its newest releases are older still."""
     new, old = trial.pins, best.pins
     freed = any(version(new[name].version) > version(old[name].version) for name in best.held if name in new)

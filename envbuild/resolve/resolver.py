@@ -11,7 +11,7 @@ from envbuild.core.decisions import package_of
 from envbuild.core.versions import Platform, numbers, version, within
 from envbuild.folder.pins import Pins
 from envbuild.matrix.catalogue import Matrix
-from envbuild.projects.buildfiles import Declared, declared, has_old_ranges
+from envbuild.projects.buildfiles import Declared, has_old_ranges, read_declared
 from envbuild.projects.lenient import corrected
 from envbuild.resolve.offers import Offers
 from envbuild.resolve.reuse import answers
@@ -44,11 +44,11 @@ class Resolver:
         if url not in self._declared:
             self.progress(f"Reading the build files of {url.partition('?')[0].rpartition('/')[2]}")
             files, modules = fetch_source(url, self.uv.settings)
-            self._declared[url] = declared(files.get, url)._replace(modules=modules)
+            self._declared[url] = read_declared(files.get, url)._replace(modules=modules)
         return self._declared[url]
 
     def inspect_link(self, name: str, url: str) -> None:
-        """For a requirement on a repository or an archive."""
+        """Read the build files behind a requirement on a repository or an archive."""
         self._linked.add(name)
         if not url.partition("#")[0].endswith(".whl") and (package := self.declared(url)).cuda:
             self._describe(name, package.version or "0", package)
@@ -73,7 +73,7 @@ class Resolver:
         """An exempt pin may stay however new it is. If it must move, it gets no release later than its own time."""
         while True:
             pins = self._resolve(question)
-            moved = _moved(question, pins)
+            moved = _find_moved_pins(question, pins)
             if not moved:
                 return pins
             offers = Offers(self.index, Platform("linux", question.cpu))
@@ -89,7 +89,9 @@ class Resolver:
         self.progress(f"Resolving packages for Python {question.python}")
         known = [row.name for row in self.matrix.packages.compiled_rows if re.fullmatch(r"[\w-]+", row.name)]
         stand_ins: list[dict[str, object]] = [
-            {"name": n, "requires-dist": ["torch"]} for n in known if n not in self._linked
+            {"name": n, "requires-dist": [self.matrix.extensions.rules.framework]}
+            for n in known
+            if n not in self._linked
         ]
         while True:
             try:
@@ -166,11 +168,11 @@ class Resolver:
         self._metadata[name, release] = {
             "name": name,
             "version": number,
-            "requires-dist": [*requires, "torch"] if compiled else requires,
+            "requires-dist": [*requires, self.matrix.extensions.rules.framework] if compiled else requires,
         }
 
 
-def _moved(question: ResolveInput, pins: Pins) -> dict[str, str]:
+def _find_moved_pins(question: ResolveInput, pins: Pins) -> dict[str, str]:
     """The exempt pins of those packages that kept none of theirs, each with its package."""
     if not question.as_of:
         return {}

@@ -12,7 +12,7 @@ def answers(before: ResolveInput, pins: Pins, now: ResolveInput) -> bool:
     if _settings(before) != _settings(now) or not set(now.only_binary) <= set(before.only_binary):
         return False
     new = [Requirement(line) for line in set(now.requirements) - set(before.requirements)]
-    if not all(_is_plain(one) and _name(one) in pins for one in new):
+    if not all(_is_plain(dependency) and _name(dependency) in pins for dependency in new):
         return False
     narrowed = set(map(_name, new))
     for dropped in map(Requirement, set(before.requirements) - set(now.requirements)):
@@ -21,7 +21,7 @@ def answers(before: ResolveInput, pins: Pins, now: ResolveInput) -> bool:
     if not set(before.constraints) <= set(now.constraints):
         return False
     limits = {*now.constraints, *now.keep} - {*before.constraints, *before.keep}
-    return all(_allows(one, pins) for one in (*new, *map(Requirement, limits)))
+    return all(_allows(limit, pins) for limit in (*new, *map(Requirement, limits)))
 
 
 def _settings(question: ResolveInput) -> ResolveInput:

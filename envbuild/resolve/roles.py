@@ -25,38 +25,51 @@ class Roles(NamedTuple):
     guessed: bool = False  # nothing says which one trains
 
     def split(self) -> "Roles":
-        """For where they cannot share one CUDA."""
+        """The roles to fall back on if the frameworks cannot share one CUDA."""
         kept = max(self.named, 1)
         return self._replace(on_gpu=self.on_gpu[:kept], on_cpu=(*self.on_gpu[kept:], *self.on_cpu))
+
+
+class _Evidence(NamedTuple):
+    is_unnamed: bool
+    is_asked_for_the_cpu: bool
+    rank_in_code: int
+    has_no_model_library: bool
+    is_indirect: bool
+
+
+class _Claim(NamedTuple):
+    """The smallest claim gets the GPU. Without evidence, a framework often installed for its data tools is last."""
+
+    evidence: _Evidence
+    has_a_cpu_distribution: bool
+    takes_any_cuda: bool
 
 
 def assign_roles(request: Request, dependencies: Dependencies, pins: Pins, matrix: Matrix) -> Roles:
     """`pins` show the frameworks that other packages bring, as far as that is known yet."""
     named = list(dict.fromkeys(read_framework(text, matrix)[0].name for text in request.framework))
-    kept_off = _kept_off_the_gpu(request, named, matrix)
-    direct = {one.name for one in dependencies.packages}
+    kept_off = _list_cpu_frameworks(request, named, matrix)
+    direct = {dependency.name for dependency in dependencies.packages}
     modelled = {name for name in matrix.framework_names if direct.intersection(_traits(name, matrix).model_libraries)}
     wanted = {*dependencies.frameworks, *modelled}
     present = {*named, *wanted, *(name for name in matrix.framework_names if name in pins)}
 
-    def claim(name: str) -> tuple[object, ...]:
-        in_code = dependencies.in_code.index(name) if name in dependencies.in_code else len(present)
+    def claim(name: str) -> _Claim:
         traits = _traits(name, matrix)
-        # With nothing else to go by, a framework that people often install only for its data tools comes last.
-        usual = (bool(traits.cpu_distribution), not traits.cuda_is_built_in)
-        return (
-            name not in named,
-            name in dependencies.cpu_asked,
-            in_code,
-            name not in modelled,
-            name not in wanted,
-            usual,
+        evidence = _Evidence(
+            is_unnamed=name not in named,
+            is_asked_for_the_cpu=name in dependencies.cpu_asked,
+            rank_in_code=dependencies.in_code.index(name) if name in dependencies.in_code else len(present),
+            has_no_model_library=name not in modelled,
+            is_indirect=name not in wanted,
         )
+        return _Claim(evidence, bool(traits.cpu_distribution), not traits.cuda_is_built_in)
 
     order = sorted(present - kept_off, key=claim)
     sharing = [name for name in order[1:] if name in named or name in wanted - dependencies.cpu_asked]
     on_gpu = (*order[:1], *sharing)
-    guessed = len(on_gpu) > 1 and claim(on_gpu[0])[:-1] == claim(on_gpu[1])[:-1]
+    guessed = len(on_gpu) > 1 and claim(on_gpu[0]).evidence == claim(on_gpu[1]).evidence
     return Roles(on_gpu, tuple(sorted(present.difference(on_gpu))), len(named), guessed)
 
 
@@ -64,7 +77,7 @@ def _traits(name: str, matrix: Matrix) -> Traits:
     return matrix.framework(name).traits
 
 
-def _kept_off_the_gpu(request: Request, named: list[str], matrix: Matrix) -> set[str]:
+def _list_cpu_frameworks(request: Request, named: list[str], matrix: Matrix) -> set[str]:
     names = set()
     for text in request.cpu:
         framework = matrix.framework_called(text)
@@ -76,7 +89,7 @@ def _kept_off_the_gpu(request: Request, named: list[str], matrix: Matrix) -> set
     return names
 
 
-def with_assistants(
+def move_assistants_to_cpu(
     roles: Roles, dependencies: Dependencies, pins: Pins, request: Request, hardware: Hardware, resolver: Resolver
 ) -> Dependencies:
     """The frameworks that stay on the CPU become packages like any other, in their CPU builds where those exist."""
@@ -86,32 +99,32 @@ def with_assistants(
         others_need_it = name in pins and pins[name].via and name not in dependencies.cpu_asked
         has_cpu_build = hardware.platform.cpu == "x86_64" and _has_cpu_distribution(framework, dependencies, request)
         if has_cpu_build and not others_need_it:
-            required = [_renamed(one, framework.traits.cpu_distribution) for one in required]
-        for one in required[:1]:
-            required += [Dependency(Requirement(part), one.origin) for part in framework.traits.cpu_parts]
+            required = [_rename(dependency, framework.traits.cpu_distribution) for dependency in required]
+        for dependency in required[:1]:
+            required += [Dependency(Requirement(part), dependency.origin) for part in framework.traits.cpu_parts]
         packages += required
-        pages += cpu_pages(framework, {*pins, *(one.name for one in packages)}, request, resolver)
+        pages += find_cpu_pages(framework, {*pins, *(dependency.name for dependency in packages)}, request, resolver)
     return dependencies._replace(frameworks=frameworks, packages=tuple(packages), pages=tuple(pages))
 
 
 def _has_cpu_distribution(framework: Framework, dependencies: Dependencies, request: Request) -> bool:
-    """For a release that the project allows."""
+    """Whether the framework has a CPU distribution, in a release that the project allows."""
     traits = framework.traits
     if not traits.cpu_distribution or (request.date and request.date < traits.cpu_distribution_day):
         return False
     allowed = SpecifierSet(f">={traits.cpu_distribution_from}")
-    for one in dependencies.on(framework.name):
-        allowed &= one.requirement.specifier
+    for dependency in dependencies.on(framework.name):
+        allowed &= dependency.requirement.specifier
     return not allowed.is_unsatisfiable()
 
 
-def _renamed(dependency: Dependency, name: str) -> Dependency:
+def _rename(dependency: Dependency, name: str) -> Dependency:
     requirement = copy.copy(dependency.requirement)
     requirement.name = name
     return dependency._replace(requirement=requirement)
 
 
-def cpu_pages(framework: Framework, used: set[str], request: Request, resolver: Resolver) -> list[str]:
+def find_cpu_pages(framework: Framework, used: set[str], request: Request, resolver: Resolver) -> list[str]:
     """torch's CPU build is only on its own index. Without it, the default build brings a CUDA that it will not use."""
     from envbuild.world.index import Index
 
@@ -127,7 +140,7 @@ def cpu_pages(framework: Framework, used: set[str], request: Request, resolver: 
     return [f"{folder}/{name}/" for name in (framework.name, *family)]
 
 
-def roles_told(roles: Roles, first_choice: Roles, pins: Pins, matrix: Matrix) -> tuple[list[str], list[Finding]]:
+def describe_roles(roles: Roles, first_choice: Roles, pins: Pins, matrix: Matrix) -> tuple[list[str], list[Finding]]:
     """Notes for the plan, and a warning if the framework that lost the GPU may be the one that trains."""
     notes, findings, trainer = [], [], roles.on_gpu[0]
     for name in roles.on_cpu:

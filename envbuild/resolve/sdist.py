@@ -115,7 +115,7 @@ class _Clone:
         )
 
     def fetch(self, *options: str) -> str:
-        """Gives the commit."""
+        """Fetch the revision, and return its commit."""
         revision = "FETCH_HEAD"
         if self.git("fetch", *options, "origin", "--", self._revision, check=False).returncode:
             self.git("fetch", "--tags", "origin")  # a short hash cannot be fetched by name

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from envbuild.core.errors import Failed
@@ -23,8 +24,8 @@ from envbuild.resolve.inputs import as_preferences
 from envbuild.resolve.nvcc import (
     build_variables,
     can_fetch_nvcc,
-    compiling_at_run_time,
-    compiling_tools,
+    find_run_time_compilers,
+    list_compile_tools,
     run_time_packages,
     with_nvcc,
 )
@@ -58,10 +59,10 @@ def plan_sources(
     with ThreadPoolExecutor(8) as pool:
         declared = dict(zip(urls, pool.map(resolver.declared, urls.values()), strict=True))
     compiled = frozenset(name for name, url in urls.items() if holds_cuda(name, url, resolver))
-    sources = Sources(frozenset(urls) - compiled, compiled, built, editable_cuda=any(one.cuda for one in editable))
+    sources = Sources(frozenset(urls) - compiled, compiled, built, editable_cuda=any(local.cuda for local in editable))
     sources = sources._replace(lenient=any(has_old_ranges(declared[name]) for name in sources.plain))
     sources = _with_no_nvcc_to_be_had(_with_nvcc_staying(sources, resolution, matrix), resolution, matrix)
-    cuda_tools = [*rules.cuda_build, *compiling_tools(pins, matrix)]
+    cuda_tools = [*rules.cuda_build, *list_compile_tools(pins, matrix)]
     needs = {name: _build_requirements([declared[name]], rules) for name in urls}
     needs |= {local.name: _build_requirements([local], rules) for local in built}
     for name in urls:
@@ -73,11 +74,13 @@ def plan_sources(
         tools = _lock_tools([line for lines in needs.values() for line in lines], resolution, kept.tools, resolver)
         sources = sources._replace(tools=tools, headers=tuple(sorted(headers)))
     if sources.compiles_packages:
-        extensions = _extensions(sources, needs, resolution, matrix)
-        sources = sources._replace(extensions=extensions, beneath=_beneath(sources, resolution, kept, matrix))
+        extensions = _plan_extensions(sources, needs, resolution, matrix)
+        sources = sources._replace(
+            extensions=extensions, beneath=_lock_framework_requirements(sources, resolution, kept, matrix)
+        )
     if editable:
         lines = [*_build_requirements(editable, rules), *rules.editable_build]
-        if any(one.cuda for one in editable):
+        if any(local.cuda for local in editable):
             lines += cuda_tools
         sources = sources._replace(editable_tools=_lock_tools(lines, resolution, kept.editable_tools, resolver, True))
     return with_nvcc(sources, resolution, kept, resolver) if sources.needs_nvcc else sources
@@ -90,12 +93,12 @@ def holds_cuda(name: str, source: str, resolver: Resolver) -> bool:
     return bool(resolver.matrix.packages.compiled(name) or resolver.declared(source).cuda)
 
 
-def _extensions(
+def _plan_extensions(
     sources: Sources, needs: dict[str, list[str]], resolution: Resolution, matrix: Matrix
 ) -> tuple[Extension, ...]:
     def extension(name: str, lock: str = "", path: str = "", system: tuple[str, ...] = ()) -> Extension:
         row = matrix.packages.compiled(name)
-        roots = [canonicalize_name(_tool(line).name) for line in needs[name]]
+        roots = [canonicalize_name(_parse_tool(line, matrix).name) for line in needs[name]]
         return Extension(
             name,
             lock,
@@ -115,8 +118,8 @@ def _extensions(
     return (*found, *(extension(local.name, path=local.path) for local in sources.locals if local.cuda))
 
 
-def _beneath(sources: Sources, resolution: Resolution, kept: PreviousLock, matrix: Matrix) -> Pins:
-    """What the framework requires, for the stages that compile.
+def _lock_framework_requirements(sources: Sources, resolution: Resolution, kept: PreviousLock, matrix: Matrix) -> Pins:
+    """The framework's requirements, for the stages that compile.
 
     Other packages often move one of these, as datasets does fsspec, and that must not compile everything again. So
     they stay as they were while the framework does. Its companions follow the image, since code is built against them.
@@ -138,7 +141,7 @@ def _beneath(sources: Sources, resolution: Resolution, kept: PreviousLock, matri
 
 
 def _with_nvcc_staying(sources: Sources, resolution: Resolution, matrix: Matrix) -> Sources:
-    if names := compiling_at_run_time(resolution.plan.wanted.request, resolution.pins, matrix):
+    if names := find_run_time_compilers(resolution.plan.wanted.request, resolution.pins, matrix):
         note = f"nvcc and g++ stay in the image, for the kernels of {' and '.join(names)} that compile at run time."
         return sources._replace(nvcc_stays=True, notes=(note,))
     if names := run_time_packages(resolution.pins, matrix):
@@ -158,7 +161,7 @@ def _build_requirements(packages: Sequence[Declared | Local], rules: PackageRule
 
 
 def _with_no_nvcc_to_be_had(sources: Sources, resolution: Resolution, matrix: Matrix) -> Sources:
-    """On an old CUDA, what can be installed without its CUDA code is, with a warning."""
+    """On a CUDA with no nvcc, a package that can do without its CUDA code is installed so, with a warning."""
     stack, request = resolution.plan.stack, resolution.plan.wanted.request
     # A whole project's needs are inferred, so a base that was named for another reason is not held to them.
     base_has_nvcc = request.base_image and (request.nvcc == "base" or not request.project)
@@ -167,7 +170,7 @@ def _with_no_nvcc_to_be_had(sources: Sources, resolution: Resolution, matrix: Ma
     lazy = sources.compiled.intersection(run_time_packages(resolution.pins, matrix))
     if request.project:  # a package that the matrix does not know usually leaves its CUDA code out if it finds no nvcc
         lazy |= {name for name in sources.compiled if not matrix.packages.compiled(name)}
-    names = sorted({*lazy, *compiling_at_run_time(request, resolution.pins, matrix)})
+    names = sorted({*lazy, *find_run_time_compilers(request, resolution.pins, matrix)})
     if sources.editable_cuda and "the project" not in names:
         names.append("the project")
     if not names:
@@ -200,7 +203,7 @@ def _lock_tools(
         "wheel",
         "packaging",
     }
-    lines = map(_tool, needs)
+    lines = [_parse_tool(line, resolver.matrix) for line in needs]
     question = resolution.question._replace(
         requirements=tuple(dict.fromkeys(str(line) for line in lines if canonicalize_name(line.name) not in fixed)),
         constraints=tuple(limit.requirement for limit in resolution.plan.held),
@@ -211,17 +214,20 @@ def _lock_tools(
     if editable and question.as_of:
         question = question._replace(as_of=max(question.as_of, resolver.matrix.packages.rules.editable_from))
     try:
-        tools = _resolved(question, resolver)
+        tools = _resolve_tools(question, resolver)
     except NoSolution as error:
         raise NoSolution(f"The source packages' build tools conflict. {error.explanation}") from None
     return {name: pin for name, pin in tools.items() if name not in fixed}
 
 
-def _tool(line: str) -> Requirement:
-    return requirement(line.replace("oldest-supported-numpy", "numpy"), "a build requirement")
+def _parse_tool(line: str, matrix: Matrix) -> Requirement:
+    tool = requirement(line, "a build requirement")
+    if (row := matrix.packages.mend(canonicalize_name(tool.name))) and row.to and row.unpin:
+        tool.name, tool.specifier = row.to, SpecifierSet()
+    return tool
 
 
-def _resolved(question: ResolveInput, resolver: Resolver) -> Pins:
+def _resolve_tools(question: ResolveInput, resolver: Resolver) -> Pins:
     """A package that is newer than the project's date, or than its framework, can need tools that are too."""
     try:
         pins = resolver.resolve(question)

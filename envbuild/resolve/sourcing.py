@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from packaging.markers import Marker
 
 from envbuild.core.errors import BadInput, EnvbuildError
-from envbuild.projects.normalise import LINUX
+from envbuild.core.markers import linux_with
 from envbuild.projects.project import Sourced
 from envbuild.world.wheel_names import Link
 
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from envbuild.resolve.uv import Uv
 
 
-def holding(sourced: Iterable[Sourced], python: str, cpu: str) -> dict[str, Sourced]:
-    system = {**LINUX, "platform_machine": cpu, "python_version": python, "python_full_version": f"{python}.9"}
+def select_applicable(sourced: Iterable[Sourced], python: str, cpu: str) -> dict[str, Sourced]:
+    system = linux_with(cpu, python)
     held: dict[str, Sourced] = {}
     for source in sourced:
         if not source.marker or Marker(source.marker).evaluate(system):
@@ -31,7 +31,7 @@ def holding(sourced: Iterable[Sourced], python: str, cpu: str) -> dict[str, Sour
     return held
 
 
-def files_of(source: Sourced, uv: "Uv") -> list[Link]:
+def list_files(source: Sourced, uv: "Uv") -> list[Link]:
     if not source.place.startswith(("http://", "https://")) and source.place:
         message = f"{source.origin} takes {source.name} from {source.place}, which an image build cannot reach."
         raise BadInput(message, "Serve it over http or https.")
@@ -49,7 +49,7 @@ class BoundPages:
         self._files: dict[Sourced, list[Link]] = {}
 
     def indexes(self, sources: Iterable[Sourced]) -> list[dict[str, object]]:
-        """As entries of uv's configuration. Only the default index is dated."""
+        """The sources as entries of uv's configuration. Only the default index is dated."""
         listed = tuple(sources)
         if listed not in self._folders:
             self._folders[listed] = self._write(listed)
@@ -72,7 +72,7 @@ class BoundPages:
     def _files_or_none(self, source: Sourced) -> list[Link]:
         """The project may not need this package. If uv asks for it, its place is asked again and the error raised."""
         try:
-            return files_of(source, self._uv)
+            return list_files(source, self._uv)
         except EnvbuildError:
             return []
 

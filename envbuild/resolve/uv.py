@@ -66,7 +66,7 @@ class ResolveInput(NamedTuple):
     system: str = ""  # uv's name for it, if it is not Linux
 
     def accepted(self, pin: Pin) -> list[Dependency]:
-        """Those of `hashed` that are about this release or link."""
+        """The requirements with hashes that are about this release or link."""
         named = [dependency for dependency in self.hashed if dependency.name == pin.name]
         if pin.url:
             return [dependency for dependency in named if dependency.requirement.url == pin.url]
@@ -74,11 +74,11 @@ class ResolveInput(NamedTuple):
         return [dependency for dependency in released if within(pin.version, str(dependency.requirement.specifier))]
 
     def sources(self) -> dict[str, Sourced]:
-        """Those that hold for this Python and CPU."""
-        return sourcing.holding(self.sourced, self.python, self.cpu)
+        """The package sources that apply to this Python and CPU."""
+        return sourcing.select_applicable(self.sourced, self.python, self.cpu)
 
     def plus(self, **more: Iterable[str]) -> "ResolveInput":
-        """With these added to the fields of the same names."""
+        """A copy with these values added to the fields of the same names."""
         merged = {key: tuple(dict.fromkeys((*getattr(self, key), *values))) for key, values in more.items()}
         return self._replace(**merged)  # type: ignore[arg-type]
 
@@ -151,7 +151,7 @@ class Uv:
         self._require_answers(question)
         default = redact(output.split("--index-url")[1].split()[0]).rstrip("/")
         pins, sources = parse_pins(output), question.sources()
-        ranges = uv_log.required_ranges(self._log, pins, question.constraints, question.overrides)
+        ranges = uv_log.read_required_ranges(self._log, pins, question.constraints, question.overrides)
         pins = {name: pin._replace(ranges=ranges.get(name, ())) for name, pin in pins.items()}
         for name, pin in pins.items():
             if pin.source.startswith("file:") and name in sources:
@@ -166,9 +166,9 @@ class Uv:
         Our own reader raises `Unknown` for those.
         """
         sources = question.sources()
-        for name in uv_log.never_found(self._log):
+        for name in uv_log.list_not_found(self._log):
             if name in sources:
-                sourcing.files_of(sources[name], self)
+                sourcing.list_files(sources[name], self)
                 continue
             for url in (*question.indexes, *self.settings.extra_indexes, "", *question.last_indexes):
                 if self.index_at(url).links(name):
@@ -190,7 +190,7 @@ class Uv:
         narrowed, sources = dict(pins), question.sources()
         for package in tomli.loads(output).get("packages", []):
             pin = pins[package["name"]]
-            files = _to_install(package, {digest for line in question.accepted(pin) for digest in line.hashes})
+            files = _choose_files(package, {digest for line in question.accepted(pin) for digest in line.hashes})
             digests = {_digest(file) for file in files if "sha256" in file.get("hashes", {})}
             pin = pin._replace(hashes=tuple(sorted(digests)) or pin.hashes)
             if files[0] is package.get("sdist"):
@@ -218,7 +218,7 @@ class Uv:
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, stdin=subprocess.DEVNULL)
         self._log = done.stderr.decode(errors="replace")
         if done.returncode:
-            raise _error(redact(uv_log.without_log(self._log)))
+            raise _classify_error(redact(uv_log.without_log(self._log)))
         return done.stdout.decode(errors="replace")
 
     def _ask(self, question: ResolveInput, options: list[str], output: str) -> str:
@@ -279,7 +279,7 @@ class Uv:
         return environment
 
 
-def _to_install(package: dict[str, Any], accepted: set[str]) -> list[dict[str, Any]]:
+def _choose_files(package: dict[str, Any], accepted: set[str]) -> list[dict[str, Any]]:
     """Its wheels, or else its source. Where the project lists hashes, those that it lists come first."""
     choices = [package.get("wheels", []), [package["sdist"]] if "sdist" in package else []]
     listed = [[file for file in files if _digest(file) in accepted] for files in choices]
@@ -307,7 +307,7 @@ def require_remote(requirements: Iterable[str]) -> None:
             raise BadInput(f"{redact(line)} names a path on this machine, which a lock cannot hold.", fix)
 
 
-def _error(output: str) -> EnvbuildError:
+def _classify_error(output: str) -> EnvbuildError:
     lines = [
         re.sub(r"^[\s\u00d7\u2500-\u25ff]*(error: |[Cc]aused by: |cause: )?", "", line) for line in output.splitlines()
     ]

@@ -16,17 +16,17 @@ def without_log(said: str) -> str:
     return _LINE.sub("", said)
 
 
-def never_found(log: str) -> list[str]:
+def list_not_found(log: str) -> list[str]:
     """The packages that uv looked for and found no release of. It says no more when an index refuses it."""
     found = set(re.findall(r"Selecting: ([\w.-]+)", log))
     sought = re.findall(r"No compatible version found for: ([\w.-]+)", log)
     return [name for name in dict.fromkeys(sought) if name not in found]
 
 
-def required_ranges(
+def read_required_ranges(
     log: str, pins: Pins, constraints: Iterable[str], overrides: Iterable[str]
 ) -> dict[str, tuple[str, ...]]:
-    """For each locked package, those of its own requirements that name releases.
+    """The version ranges that each locked package requires of others.
 
     The log has an override in place of a requirement, and after each requirement the constraints on its package.
     """

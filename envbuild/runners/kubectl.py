@@ -19,7 +19,7 @@ from envbuild.world.processes import Relay, Show, clean_up, quietly, running
 SETTLE_SECONDS = 10
 
 
-class Unreachable(Unknown):
+class ClusterUnreachable(Unknown):
     """kubectl failed, which says nothing about the job."""
 
 
@@ -38,7 +38,7 @@ def _read_pod(item: dict[str, Any]) -> Pod:
     states = [container.get("state", {}) for container in status.get("containerStatuses", [])]
     obstacles = [state.get("waiting", {}) for state in states]
     obstacles += [condition for condition in status.get("conditions", []) if condition.get("status") == "False"]
-    reasons = [f"{one['reason']}: {one.get('message', '')}" for one in obstacles if "reason" in one]
+    reasons = [f"{obstacle['reason']}: {obstacle.get('message', '')}" for obstacle in obstacles if "reason" in obstacle]
     phase = status.get("phase", "Pending")
     ending = states[0].get("terminated", {}) if states else {}
     return Pod(
@@ -67,7 +67,7 @@ class Cluster:
     def nodes(self) -> list[manifests.Node]:
         try:
             return list(map(_read_node, self._items("nodes")))
-        except Unreachable:  # many users may make Jobs and not list nodes
+        except ClusterUnreachable:  # many users may make Jobs and not list nodes
             return []
 
     def pods(self, job: str) -> list[Pod]:
@@ -92,7 +92,9 @@ class Cluster:
         done = quietly([*self.kubectl, *arguments], 60, text)
         if done.returncode:
             message = f"kubectl {arguments[0]} failed: {done.stderr.strip()[-600:]}"
-            raise Unreachable("no-scheduler", message, "Run this where kubectl reaches the cluster and may make Jobs.")
+            raise ClusterUnreachable(
+                "no-scheduler", message, "Run this where kubectl reaches the cluster and may make Jobs."
+            )
         return done.stdout
 
 
@@ -108,7 +110,7 @@ class Logs:
         self._cluster = cluster
         self._show = show
         self._stack = stack
-        self._readers: dict[str, _Reader] = {}
+        self._readers: dict[str, _LogReader] = {}
 
     def follow(self, pods: list[Pod]) -> None:
         for pod in pods:
@@ -123,18 +125,18 @@ class Logs:
             if pod.phase != "Running" and pod.name in self._readers and not self._readers[pod.name].finish():
                 self._start(pod.name).finish()
 
-    def _start(self, pod: str) -> "_Reader":
+    def _start(self, pod: str) -> "_LogReader":
         command = [*self._cluster.log_command(pod), "--follow"]
         since = self._readers[pod].read_until if pod in self._readers else ""
         if since:
             command.append(f"--since-time={since}")
         errors = subprocess.STDOUT if self._show else None
         process = self._stack.enter_context(running(command, stdout=subprocess.PIPE, stderr=errors))
-        self._readers[pod] = _Reader(process, Relay(self._show), since)
+        self._readers[pod] = _LogReader(process, Relay(self._show), since)
         return self._readers[pod]
 
 
-class _Reader:
+class _LogReader:
     def __init__(self, process: "subprocess.Popen[bytes]", relay: Relay, since: str) -> None:
         self.read_until = since
         self.ended = math.inf

@@ -18,7 +18,7 @@ from envbuild.matrix.locate import load_matrix
 from envbuild.runners import manifests
 from envbuild.runners.job import TERMINATED, Job, Started, Watch, log_path, saving_log
 from envbuild.runners.keeping import POD, keeping_files
-from envbuild.runners.kubectl import Cluster, Logs, Pod, Unreachable
+from envbuild.runners.kubectl import Cluster, ClusterUnreachable, Logs, Pod
 from envbuild.runners.location import Location
 from envbuild.world.processes import Show, running, unique_name
 
@@ -33,7 +33,7 @@ def run(job: Job, location: Location, watch: Watch) -> int:
     keep = False
     try:
         return follow(started, location, watch)
-    except Unreachable as error:
+    except ClusterUnreachable as error:
         keep = job.training and not job.trial
         if keep:
             fix = f"The Job was left to run. See `kubectl get job {started.name}`."
@@ -87,7 +87,7 @@ def follow(started: Started, location: Location, watch: Watch) -> int:
                 pods = cluster.pods(started.name)
                 logs.follow(pods)
                 status = _outcome(started, pods, cluster, watch)
-            except Unreachable:
+            except ClusterUnreachable:
                 failures += 1
                 if failures == MOST_FAILURES:
                     raise

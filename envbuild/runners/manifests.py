@@ -46,7 +46,7 @@ def selector_for(meant: Sequence[PlannedGpu], nodes: list[Node], gpus: Gpus) -> 
         if products := sorted(label for label in labels if _names(label, meant, gpus)):
             return [{key: products}]
     major, minor = f"{_CAPABILITY_LABEL}.major", f"{_CAPABILITY_LABEL}.minor"
-    capabilities = dict.fromkeys(one.capability.partition(".") for one in meant)
+    capabilities = dict.fromkeys(model.capability.partition(".") for model in meant)
     fitting = [{major: [first], minor: [second]} for first, _, second in capabilities]
     if not nodes:  # most clusters lack these labels
         return [*fitting, {major: []}]
@@ -69,7 +69,7 @@ def _names(label: str, meant: Sequence[PlannedGpu], gpus: Gpus) -> bool:
         gpu = gpus.find(label, suggest=False)
     except EnvbuildError:
         return False
-    return any(one.name in (gpu.name, gpu.capability.sm) for one in meant)
+    return any(model.name in (gpu.name, gpu.capability.sm) for model in meant)
 
 
 def gpu_count(job: Job, settings: Mapping[str, str]) -> int:

@@ -12,10 +12,10 @@ from envbuild.core.errors import EnvbuildError
 from envbuild.core.findings import WARN, Finding
 from envbuild.core.versions import within
 from envbuild.folder.pins import Pins, needed_by
-from envbuild.resolve.python_choice import is_about_python, permitted_pythons
+from envbuild.resolve.python_choice import is_about_python, list_permitted_pythons
 from envbuild.resolve.uv import NoSolution, ResolveInput
 from envbuild.settle.loop import Adviser, Change
-from envbuild.settle.solving import Solved, Solving
+from envbuild.settle.planner import Draft, Planner
 from envbuild.stack.request import Request
 
 STEPS_AHEAD = (0, 30, 180, 540)  # days
@@ -27,7 +27,7 @@ class Dates(Adviser):
         if not isinstance(error, NoSolution) or not error.question or not error.question.as_of:
             return
         try:
-            question, newest = resolve_undated(error.question, request, self.solving)
+            question, newest = resolve_undated(error.question, request, self.planner)
         except NoSolution:
             return
         pins = self._earliest(question, newest)
@@ -39,17 +39,17 @@ class Dates(Adviser):
         reason = f"no release that fits is as old as {question.as_of}"
         yield Change(tuple(Decision(LATER, pins[name].requirement, reason, Source.INDEX) for name in later))
 
-    def report(self, solved: Solved) -> Solved:
-        guesses = [date for date in solved.request.decided("as_of") if date.source is Source.GUESS]
-        if not guesses or solved.project.locked:
-            return solved
+    def report(self, draft: Draft) -> Draft:
+        guesses = [date for date in draft.request.decided("as_of") if date.source is Source.GUESS]
+        if not guesses or draft.project.locked:
+            return draft
         message = f"The project's date is not known, and envbuild took {guesses[0].value}: {guesses[0].reason}."
         fix = "Give the day on which its code last worked, as in --as-of 2022-12-31, or --as-of today for new code."
-        return solved.reporting([Finding("date-unknown", WARN, message, fix)])
+        return draft.reporting([Finding("date-unknown", WARN, message, fix)])
 
     def _earliest(self, question: ResolveInput, newest: Pins) -> Pins:
         """Empty if no day's releases resolve, as with a source package that does not build."""
-        ranges, offers = _ranges(question), self.solving.offers()
+        ranges, offers = _ranges(question), self.planner.offers()
         floors = [name for name in ranges if name in _dated(newest)]
         offers.fetch(floors)
         firsts = [min(offers.days(name, ranges[name]).values(), default="") for name in floors]
@@ -66,9 +66,9 @@ class Dates(Adviser):
         keep = [line for line in question.keep if within(line.partition("==")[2], ranges.get(package_of(line), ""))]
         preferred = set(map(package_of, keep))
         for _ in range(MAX_ROUNDS):
-            pins = self.solving.resolver.resolve(question._replace(as_of=day, redated=(), keep=tuple(keep)))
+            pins = self.planner.resolver.resolve(question._replace(as_of=day, redated=(), keep=tuple(keep)))
             names = [name for name in _dated(pins) if name not in preferred]
-            self.solving.offers().fetch(names)
+            self.planner.offers().fetch(names)
             preferred.update(names)
             releases = {name: self._nearest_release(name, ranges.get(name, ""), question) for name in names}
             keep += [f"{name}=={release}" for name, release in releases.items() if release]
@@ -77,27 +77,27 @@ class Dates(Adviser):
         return pins
 
     def _nearest_release(self, name: str, versions: str, question: ResolveInput) -> str:
-        if release := self.solving.offers(question.as_of).newest(name, versions, question.python).release:
+        if release := self.planner.offers(question.as_of).newest(name, versions, question.python).release:
             return release
-        days = self.solving.offers().days(name, versions)
+        days = self.planner.offers().days(name, versions)
         by_then = [release for release, day in days.items() if day <= question.as_of]
         return by_then[0] if by_then else min(days, key=days.__getitem__, default="")
 
     def _later_ones(self, question: ResolveInput, pins: Pins) -> list[str]:
-        offers, names = self.solving.offers(), _dated(pins)
+        offers, names = self.planner.offers(), _dated(pins)
         offers.fetch(names)
         names = [name for name in names if pins[name].requirement not in question.exempt]
         return [name for name in sorted(names) if offers.released(name, pins[name].version) > question.as_of]
 
 
-def resolve_undated(question: ResolveInput, request: Request, solving: Solving) -> tuple[ResolveInput, Pins]:
+def resolve_undated(question: ResolveInput, request: Request, planner: Planner) -> tuple[ResolveInput, Pins]:
     """Also gives the question, with a Python on which that works. Raises `NoSolution` if the date is not the fault."""
     errors = []
     for python in dict.fromkeys(
-        [question.python, *permitted_pythons(request, solving.read(request)[1], solving.matrix)]
+        [question.python, *list_permitted_pythons(request, planner.read(request)[1], planner.matrix)]
     ):
         try:
-            pins = solving.resolver.resolve(question._replace(python=python, as_of=""))
+            pins = planner.resolver.resolve(question._replace(python=python, as_of=""))
         except NoSolution as error:
             errors.append(error)
             if error.unbuildable or not is_about_python(error):

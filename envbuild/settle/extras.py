@@ -6,7 +6,8 @@ from functools import cached_property
 
 from envbuild.core.errors import BadInput
 from envbuild.matrix.catalogue import Matrix
-from envbuild.projects.project import Dependency, Project
+from envbuild.projects.formats import Role, format_of
+from envbuild.projects.project import Dependency, Project, beside
 from envbuild.stack.request import Request
 
 _FOR_THE_GPU = r"(.*[-_])?(gpu|cuda\d*|cu\d+)([-_].*)?"
@@ -16,7 +17,7 @@ _FOR_ELSEWHERE = r"cpu|tpu|rocm|xpu|npu|mac|metal|dev|test|doc|lint"
 class Extras:
     def __init__(self, request: Request, read: Callable[[Request], Project]) -> None:
         # A lock would be parsed again for each extra, and adds none of its own.
-        files = tuple(re.sub(r"(uv|poetry)\.lock$", "pyproject.toml", path) for path in request.requirements)
+        files = tuple(map(_without_lock, request.requirements))
         self._request, self._read = request._replace(requirements=files, extra=()), read
 
     @cached_property
@@ -55,3 +56,9 @@ class Extras:
             return self._read(self._request._replace(extra=extras))
         except BadInput:  # a fault in an extra that nobody asked for
             return Project()
+
+
+def _without_lock(path: str) -> str:
+    if format_of(path).role is Role.LOCK_OF_PYPROJECT:
+        return beside(path, "pyproject.toml")
+    return path

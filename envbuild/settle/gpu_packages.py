@@ -8,50 +8,50 @@ from envbuild.core.findings import WARN, Finding
 from envbuild.core.locked_plan import Held
 from envbuild.core.versions import version
 from envbuild.folder.pins import Pin, Pins
-from envbuild.resolve.addons import LockedAddon, addons_of, release_of, unjudged
-from envbuild.resolve.clashes import clash_findings
+from envbuild.resolve.addons import LockedAddon, find_unjudged, list_addons, release_of
+from envbuild.resolve.clashes import report_clashes
 from envbuild.settle.loop import Adviser, Change
-from envbuild.settle.solving import Solved
+from envbuild.settle.planner import Draft
 from envbuild.stack.request import CONFIG
 
 
 class GpuPackages(Adviser):
-    def improve(self, solved: Solved) -> Iterator[Change]:
-        for addon in self._addons(solved):
+    def improve(self, draft: Draft) -> Iterator[Change]:
+        for addon in self._addons(draft):
             if addon.fits or not addon.alternatives:
                 continue
             name, hold = addon.pin.name, hold_to_fit(addon)
-            holds = [earlier for earlier in solved.request.decided("constraints") if earlier.source is Source.GPU]
+            holds = [earlier for earlier in draft.request.decided("constraints") if earlier.source is Source.GPU]
             outdated = tuple(earlier for earlier in holds if earlier.package == name and earlier.value != hold.value)
-            yield Change((hold,), outdated, partial(_leaves_its_users, addon.pin, solved))
+            yield Change((hold,), outdated, partial(_leaves_its_users, addon.pin, draft))
 
-    def report(self, solved: Solved) -> Solved:
+    def report(self, draft: Draft) -> Draft:
         """The framework still trains, so a package that does not fit is a warning."""
-        if solved.dependencies.are_none:
-            return solved
-        addons, findings, held, notes = self._addons(solved), [], [], []
+        if draft.dependencies.are_none:
+            return draft
+        addons, findings, held, notes = self._addons(draft), [], [], []
         explained = {name for addon in addons if not addon.fits for row in addon.rows for name in row.requires}
         for addon in addons:
             if addon.fits:
                 findings += addon.findings
                 held += _held(addon)
             elif not (addon.pin.name in explained and any(row.empty for row in addon.rows)):
-                findings.append(_warning(addon, dated=bool(solved.request.date)))
-        if unread := unjudged(solved.resolution, self.matrix):
+                findings.append(_warning(addon, dated=bool(draft.request.date)))
+        if unread := find_unjudged(draft.resolution, self.matrix):
             listed = ", ".join(f"{pin.name} {pin.version}".strip() for pin in unread)
             notes.append(
                 f"Unjudged, since no row covers the wheel: {listed}. `envbuild make --measure` reads such wheels."
             )
-        findings += clash_findings(solved.pins, addons, self.solving.resolver)
-        of_the_stack = {rule.package for rule in solved.resolution.plan.held}
-        return solved.reporting(
+        findings += report_clashes(draft.pins, addons, self.planner.resolver)
+        of_the_stack = {rule.package for rule in draft.resolution.plan.held}
+        return draft.reporting(
             findings, [hold for hold in held if package_of(hold.requirement) not in of_the_stack], notes
         )
 
-    def _addons(self, solved: Solved) -> list[LockedAddon]:
-        if solved.dependencies.are_none:  # a framework alone needs none of these rows
+    def _addons(self, draft: Draft) -> list[LockedAddon]:
+        if draft.dependencies.are_none:  # a framework alone needs none of these rows
             return []
-        return addons_of(solved.resolution, solved.dependencies, self.matrix)
+        return list_addons(draft.resolution, draft.dependencies, self.matrix)
 
 
 def hold_to_fit(addon: LockedAddon) -> Decision:
@@ -59,10 +59,10 @@ def hold_to_fit(addon: LockedAddon) -> Decision:
     return Decision("constraints", addon.releases.admitting(addon.alternatives), reason, Source.GPU)
 
 
-def _leaves_its_users(pin: Pin, solved: Solved, candidate: Solved) -> bool:
+def _leaves_its_users(pin: Pin, draft: Draft, candidate: Draft) -> bool:
     """Going back for one package's sake must not take along the stack, or the packages that it only serves."""
-    users = _requiring(pin, solved.pins)
-    return candidate.has_stack_of(solved) and all(
+    users = _requiring(pin, draft.pins)
+    return candidate.has_stack_of(draft) and all(
         candidate.releases.get(user.name, "") == user.version for user in users
     )
 

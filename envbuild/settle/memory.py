@@ -24,8 +24,14 @@ def outdated_lessons(request: Request, lock: Lock, demands: Demands) -> list[Dec
     """What --mend learned of a package, where the project has since said something else of it."""
     if not lock.basis:
         return []
-    learned = [one for one in request.decisions if one.source is Source.MEND and one.key in _ON_PACKAGES]
-    return [one for one in learned if demands.declared(one.package) != lock.demands.declared(one.package)]
+    learned = [
+        decision for decision in request.decisions if decision.source is Source.MEND and decision.key in _ON_PACKAGES
+    ]
+    return [
+        decision
+        for decision in learned
+        if demands.declared(decision.package) != lock.demands.declared(decision.package)
+    ]
 
 
 def with_upgrades_kept(request: Request, lock: Lock, demands: Demands) -> Request:
@@ -46,6 +52,10 @@ def settled_before(
         or changed_keys(request, lock.request)
     ):
         return None
-    current = {(one.key, one.value, one.source): one for one in reversed((*request.decisions, *found))}
-    decisions = [current.get((one.key, one.value, one.source), one) for one in lock.request.decisions]
+    current = {
+        (decision.key, decision.value, decision.source): decision for decision in reversed((*request.decisions, *found))
+    }
+    decisions = [
+        current.get((decision.key, decision.value, decision.source), decision) for decision in lock.request.decisions
+    ]
     return lock.request._replace(decisions=tuple(decisions))

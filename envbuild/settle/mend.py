@@ -11,11 +11,11 @@ from envbuild.core.findings import FAIL, UNKNOWN, WARN, Finding
 from envbuild.folder.environment import Environment
 from envbuild.settle.loop import Adviser, Change
 from envbuild.settle.needs import CodeNeeds
+from envbuild.settle.planner import Draft, Planner
 from envbuild.settle.remedies import Remedies, Remedy
-from envbuild.settle.solving import Solved, Solving
 from envbuild.stack.request import CONFIG
 from envbuild.suite.trial.verdict import FAILED, NO_STEP
-from envbuild.virtualenv.rehearsal import Outcome, Rehearsal, Training
+from envbuild.virtualenv.rehearsal import Rehearsal, RehearsalResult, TrainingAccess
 
 MAX_ROUNDS = 8  # each installs the lock and tries the imports
 MAX_REMEDIES = 20  # some do not resolve, and never reach a round
@@ -23,17 +23,17 @@ _NO_FURTHER = "No change that --mend tried got further."
 
 
 class Round(NamedTuple):
-    solved: Solved
+    draft: Draft
     environment: Environment
-    outcome: Outcome
+    outcome: RehearsalResult
 
     @property
     def complaint(self) -> str:
         failure = self.outcome.failure
         return failure.error if failure else self.outcome.unbuilt
 
-    def installed(self, solved: Solved) -> bool:
-        return (solved.python, solved.pins) == (self.solved.python, self.solved.pins)
+    def installed(self, draft: Draft) -> bool:
+        return (draft.python, draft.pins) == (self.draft.python, self.draft.pins)
 
     def got_further_than(self, other: "Round") -> bool:
         if not self.complaint:
@@ -46,28 +46,28 @@ class Mend(Adviser):
 
     def __init__(
         self,
-        solving: Solving,
+        planner: Planner,
         needs: CodeNeeds,
-        assemble: Callable[[Solved], Environment],
+        assemble: Callable[[Draft], Environment],
         scratch: Path,
-        training: Training,
+        training: TrainingAccess,
     ) -> None:
-        super().__init__(solving)
+        super().__init__(planner)
         self._needs, self._assemble = needs, assemble
         self._rehearsal = Rehearsal(
-            scratch, needs.overview.tree, solving.resolver.uv, self.matrix, solving.progress, training
+            scratch, needs.overview.tree, planner.resolver.uv, self.matrix, planner.progress, training
         )
         self._is_trusted = training.is_trusted
         self._best: Round | None = None
         self._rounds = 0
         self._tried: set[str] = set()
 
-    def improve(self, solved: Solved) -> Iterator[Change]:
-        best = self._round_of(solved)
+    def improve(self, draft: Draft) -> Iterator[Change]:
+        best = self._round_of(draft)
         failure = best.outcome.failure
         if self._beyond_this_machine(best):
             if failure:
-                lacking = set(self._remedies(solved).for_library(failure)).difference(best.environment.system)
+                lacking = set(self._remedies(draft).for_library(failure)).difference(best.environment.system)
                 reason = f"{failure.where} raised {failure.error}"
                 yield Change(tuple(Decision("system", name, reason, Source.MEND) for name in sorted(lacking)))
             return
@@ -75,7 +75,7 @@ class Mend(Adviser):
             named = " and ".join(f"{decision.key} = {decision.value}" for decision in remedy)
             if named not in self._tried and self._rounds < MAX_ROUNDS and len(self._tried) < MAX_REMEDIES:
                 self._tried.add(named)
-                self.solving.progress(f"Trying {named}: {remedy[0].reason}")
+                self.planner.progress(f"Trying {named}: {remedy[0].reason}")
                 yield Change(tuple(remedy), accepts=self._gets_further, may_relax=True)
 
     def findings(self) -> list[Finding]:
@@ -109,17 +109,17 @@ class Mend(Adviser):
         fix = "A saved command gets no network, token or home folder. To give it those, type it after --mend --"
         return Finding(NO_STEP, UNKNOWN, verdict.message, f"{fix}\n{verdict.fix}")
 
-    def _round_of(self, solved: Solved) -> Round:
-        if self._best is None or not self._best.installed(solved):
-            self._best = self._rehearse(solved)
+    def _round_of(self, draft: Draft) -> Round:
+        if self._best is None or not self._best.installed(draft):
+            self._best = self._rehearse(draft)
         return self._best
 
-    def _rehearse(self, solved: Solved) -> Round:
+    def _rehearse(self, draft: Draft) -> Round:
         self._rounds += 1
-        environment = self._assemble(solved)
-        return Round(solved, environment, self._rehearsal.run(environment))
+        environment = self._assemble(draft)
+        return Round(draft, environment, self._rehearsal.run(environment))
 
-    def _gets_further(self, candidate: Solved) -> bool:
+    def _gets_further(self, candidate: Draft) -> bool:
         assert self._best
         if self._best.installed(candidate):
             return False
@@ -129,16 +129,16 @@ class Mend(Adviser):
         self._best = tried
         return True
 
-    def _remedies(self, solved: Solved) -> Remedies:
-        return Remedies(self.solving, self._needs, solved)
+    def _remedies(self, draft: Draft) -> Remedies:
+        return Remedies(self.planner, self._needs, draft)
 
     def _remedies_for(self, best: Round) -> Iterator[Remedy]:
         if best.outcome.unbuilt:
-            yield from self._remedies(best.solved).for_build(best.outcome.unbuilt)
+            yield from self._remedies(best.draft).for_build(best.outcome.unbuilt)
         elif best.outcome.failure and best.outcome.trained:
-            yield from self._remedies(best.solved).for_training(best.outcome.failure)
+            yield from self._remedies(best.draft).for_training(best.outcome.failure)
         elif best.outcome.failure:
-            yield from self._remedies(best.solved).for_import(best.outcome.failure)
+            yield from self._remedies(best.draft).for_import(best.outcome.failure)
 
     def _beyond_this_machine(self, best: Round) -> str:
         """Why the failure says nothing of the image, if that is so."""
@@ -147,7 +147,7 @@ class Mend(Adviser):
             return f"{outcome.unbuilt} builds with Debian's {', '.join(headers)}, which the image gets"
         if not failure:
             return ""
-        if packages := self._remedies(best.solved).for_library(failure):
+        if packages := self._remedies(best.draft).for_library(failure):
             return f"{failure.importer or failure.entry} needs Debian's {', '.join(packages)}, which the image gets"
         top = failure.module.partition(".")[0]
         missing = {canonicalize_name(top), *self.matrix.imports.providers(top)}

@@ -8,27 +8,27 @@ from envbuild.core.decisions import STALE_PAGE, Decision, Source
 from envbuild.core.findings import FAIL, Finding
 from envbuild.core.versions import major, series
 from envbuild.settle.loop import Adviser, Change
-from envbuild.settle.solving import Solved
+from envbuild.settle.planner import Draft
 from envbuild.stack.request import read_cuda
 from envbuild.stack.stack import Stack
 
 
 class Pages(Adviser):
-    def improve(self, solved: Solved) -> Iterator[Change]:
-        if stale := _stale_pages(solved):
+    def improve(self, draft: Draft) -> Iterator[Change]:
+        if stale := _stale_pages(draft):
             yield Change(stale, may_relax=True)
 
-    def report(self, solved: Solved) -> Solved:
+    def report(self, draft: Draft) -> Draft:
         findings = []
-        for page in _stale_pages(solved):
+        for page in _stale_pages(draft):
             message = f"The wheels on {page.value} would not load: {page.reason}."
             findings.append(Finding("cuda-mismatch", FAIL, message, "Name the page for this stack in its place."))
-        return solved.reporting(findings)
+        return draft.reporting(findings)
 
 
-def _stale_pages(solved: Solved) -> tuple[Decision, ...]:
-    stack, stale = solved.resolution.plan.stack, []
-    for page in solved.dependencies.pages:
+def _stale_pages(draft: Draft) -> tuple[Decision, ...]:
+    stack, stale = draft.resolution.plan.stack, []
+    for page in draft.dependencies.pages:
         if built_for := _other_stack(page, stack):
             reason = f"it is for {built_for}, and the plan has {stack}"
             stale.append(Decision(STALE_PAGE, page, reason, Source.GPU))

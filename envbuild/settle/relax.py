@@ -9,14 +9,14 @@ from envbuild.core.errors import EnvbuildError
 from envbuild.core.versions import admits_python, at_least, numbers, series, version
 from envbuild.projects.normalise import Dependencies
 from envbuild.projects.project import Dependency
-from envbuild.resolve.addons import LockedAddon, misfits
+from envbuild.resolve.addons import LockedAddon, find_misfits
 from envbuild.resolve.conflicts import NoRelease, Refused
 from envbuild.resolve.python_choice import NoPython
 from envbuild.resolve.uv import NoSolution
 from envbuild.settle.dates import resolve_undated
 from envbuild.settle.gpu_packages import hold_to_fit
 from envbuild.settle.loop import Adviser, Change
-from envbuild.settle.solving import Solved, Solving
+from envbuild.settle.planner import Draft, Planner
 from envbuild.stack.nearest import nearest_running
 from envbuild.stack.request import Request, read_spec
 from envbuild.stack.search import first_running
@@ -27,8 +27,8 @@ MAX_MOVES = 2  # of the framework, for one GPU package's sake
 class Relax(Adviser):
     relaxes = True
 
-    def __init__(self, solving: Solving, request: Request) -> None:
-        super().__init__(solving)
+    def __init__(self, planner: Planner, request: Request) -> None:
+        super().__init__(planner)
         learned = [decision for decision in request.decisions if decision.source is Source.MEND]
         self._learned = [decision for decision in learned if decision.key != "system"]
 
@@ -39,7 +39,7 @@ class Relax(Adviser):
         for decision in self._learned:
             if _place(decision.package, error.finding.message.lower()) >= 0:
                 yield Change(withdrawn=(decision,))
-        _, dependencies = self.solving.read(request)
+        _, dependencies = self.planner.read(request)
         if isinstance(error, NoPython):
             python = _nearest_python(dependencies.python, list(self.matrix.pythons))
             reason = f"no image has Python {' and '.join(dependencies.python)}"
@@ -50,30 +50,28 @@ class Relax(Adviser):
             reason = error.finding.message.partition("\n")[0].rstrip(".")
             yield from self._move(error.framework, error.release, reason, request, dependencies)
 
-    def improve(self, solved: Solved) -> Iterator[Change]:
+    def improve(self, draft: Draft) -> Iterator[Change]:
         """A GPU package whose pin gave way must get a release that runs, even if other pins give way to that."""
-        relaxed = [
-            decision.value for decision in solved.request.decided("overrides") if decision.source is Source.INDEX
-        ]
+        relaxed = [decision.value for decision in draft.request.decided("overrides") if decision.source is Source.INDEX]
         if not relaxed:
             return
-        for addon in misfits(solved.resolution, solved.dependencies, self.matrix):
+        for addon in find_misfits(draft.resolution, draft.dependencies, self.matrix):
             if addon.pin.name not in relaxed or not addon.alternatives:
                 continue
             hold, fits = hold_to_fit(addon), partial(self._fits, addon.pin.name)
             yield Change((hold,), accepts=fits, may_relax=True)
-            for release in self._releases_with_the_cuda_of(addon, solved)[:MAX_MOVES]:
-                name, reason = solved.resolution.plan.stack.framework.name, hold.reason
-                for move in self._move(name, release, reason, solved.request, solved.dependencies):
+            for release in self._releases_with_the_cuda_of(addon, draft)[:MAX_MOVES]:
+                name, reason = draft.resolution.plan.stack.framework.name, hold.reason
+                for move in self._move(name, release, reason, draft.request, draft.dependencies):
                     yield Change((*move.decisions, hold), accepts=fits, may_relax=True)
 
-    def _fits(self, name: str, solved: Solved) -> bool:
-        return all(addon.pin.name != name for addon in misfits(solved.resolution, solved.dependencies, self.matrix))
+    def _fits(self, name: str, draft: Draft) -> bool:
+        return all(addon.pin.name != name for addon in find_misfits(draft.resolution, draft.dependencies, self.matrix))
 
-    def _releases_with_the_cuda_of(self, addon: LockedAddon, solved: Solved) -> list[str]:
+    def _releases_with_the_cuda_of(self, addon: LockedAddon, draft: Draft) -> list[str]:
         """The framework's later series, nearest first, whose CUDA is as new as that package's first fitting release."""
-        plan, cuda = solved.resolution.plan, addon.releases.rows[addon.alternatives[-1]][0].cuda
-        spec = read_spec(plan.stack.framework.name, solved.request, self.solving.hardware, self.matrix)
+        plan, cuda = draft.resolution.plan, addon.releases.rows[addon.alternatives[-1]][0].cuda
+        spec = read_spec(plan.stack.framework.name, draft.request, self.planner.hardware, self.matrix)
         later = [release for release in spec.framework.releases if version(release) > version(plan.stack.build.version)]
         last_of_series = {series(release): release for release in reversed(later)}
         running = filter(None, (first_running(spec, [release], self.matrix) for release in last_of_series.values()))
@@ -83,7 +81,7 @@ class Relax(Adviser):
         """A conflict that later releases would leave too. The dated one may name a pin that is only too new."""
         try:
             if error.question and error.question.as_of and request.date_is_inferred:
-                resolve_undated(error.question, request, self.solving)
+                resolve_undated(error.question, request, self.planner)
         except NoSolution as undated:
             return error if undated.unbuildable else undated
         return error
@@ -92,7 +90,7 @@ class Relax(Adviser):
         self, name: str, release: str, reason: str, request: Request, dependencies: Dependencies
     ) -> Iterator[Change]:
         """The framework goes only as far as it must, and never beyond what the person or the code says of it."""
-        asked = [read_spec(text, request, self.solving.hardware, self.matrix) for text in (*request.framework, name)]
+        asked = [read_spec(text, request, self.planner.hardware, self.matrix) for text in (*request.framework, name)]
         spec = next(spec for spec in asked if spec.framework.name == name)
         limits = [line for line in dependencies.on(name) if line.source in (Source.PERSON, Source.CODE)]
         versions = ",".join(filter(None, [spec.versions, *(str(line.requirement.specifier) for line in limits)]))

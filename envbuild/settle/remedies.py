@@ -13,7 +13,7 @@ from envbuild.projects.code import Outside
 from envbuild.projects.source_file import Need
 from envbuild.settle.dates import shifted
 from envbuild.settle.needs import CodeNeeds
-from envbuild.settle.solving import Solved, Solving
+from envbuild.settle.planner import Draft, Planner
 from envbuild.suite.entries import Attempt
 
 STEPS_BACK = (180, 540, 1080)  # days
@@ -23,9 +23,9 @@ Remedy = list[Decision]
 
 
 class Remedies:
-    def __init__(self, solving: Solving, needs: CodeNeeds, solved: Solved) -> None:
-        self.solving, self.needs, self.solved, self.matrix = solving, needs, solved, solving.matrix
-        self.pins, self.python = solved.pins, solved.python
+    def __init__(self, planner: Planner, needs: CodeNeeds, draft: Draft) -> None:
+        self.planner, self.needs, self.draft, self.matrix = planner, needs, draft, planner.matrix
+        self.pins, self.python = draft.pins, draft.python
 
     def for_import(self, failure: Attempt) -> Iterator[Remedy]:
         if failure.is_missing and failure.in_project:
@@ -96,7 +96,7 @@ class Remedies:
         """A release that has a wheel, or else an older Python, which more old packages have wheels for."""
         why = f"{name} does not build from source on Python {self.python}"
         if name in self.pins:
-            for release in self.solving.offers(self.solved.request.date).with_wheels(name, self.python)[:1]:
+            for release in self.planner.offers(self.draft.request.date).with_wheels(name, self.python)[:1]:
                 yield [_learned("overrides", f"{name}=={release}", why)]
         yield [_learned("constraints", f"python<{self.python}", why)]
 
@@ -135,7 +135,7 @@ class Remedies:
         if then := self._released(older):
             yield from self._held(newer, shifted(then, GRACE), f"it is held to the time of {older}, since {why}")
         if day and older not in self.matrix.framework_names:
-            offered = self.solving.offers(shifted(day, GRACE)).with_wheels(older, self.python)
+            offered = self.planner.offers(shifted(day, GRACE)).with_wheels(older, self.python)
             later = [release for release in offered if version(release) > version(self.pins[older].version)]
             next_series = [release for release in later if series(release) != series(self.pins[older].version)]
             nearest = [release for release in next_series if series(release) == series(next_series[-1])]
@@ -150,16 +150,16 @@ class Remedies:
 
     def _ahead(self, name: str, why: str) -> Iterator[Remedy]:
         """A project that was written against a nightly build needs the release that followed its date."""
-        day = self.solved.request.date
+        day = self.draft.request.date
         if not day or not self._released(name) or self._is_pinned(name) or name in self.matrix.families:
             return
-        release = self.solving.offers(shifted(day, STEP_AHEAD)).newest(name, "", self.python).release
+        release = self.planner.offers(shifted(day, STEP_AHEAD)).newest(name, "", self.python).release
         if release and version(release) > version(self.pins[name].version):
             yield [_learned("overrides", f"{name}=={release}", f"it is newer than the project, since {why}")]
 
     def _is_optional(self, name: str) -> bool:
         """The project lists it and never imports it, so only a package that looks for it can have."""
-        listed = [line for line in self.solved.dependencies.packages if line.name == name]
+        listed = [line for line in self.draft.dependencies.packages if line.name == name]
         if not listed or any(line.source is not Source.PROJECT for line in listed) or self.pins[name].via:
             return False
         for outside in self.needs.overview.reached.imports:
@@ -172,24 +172,27 @@ class Remedies:
         return True
 
     def _is_pinned(self, name: str) -> bool:
-        dependencies = self.solved.dependencies
-        return any(one.name == name and one.exact for one in (*dependencies.packages, *dependencies.on(name)))
+        dependencies = self.draft.dependencies
+        return any(
+            dependency.name == name and dependency.exact
+            for dependency in (*dependencies.packages, *dependencies.on(name))
+        )
 
     def _held(self, name: str, day: str, why: str) -> Iterator[Remedy]:
         if self._is_pinned(name):
             return
-        release = self.solving.offers(day).newest(name, "", self.python).release
+        release = self.planner.offers(day).newest(name, "", self.python).release
         if release and version(release) < version(self.pins[name].version):
             yield [_learned("constraints", f"{name}<={release}", why)]
 
     def _earlier_dates(self, why: str) -> Iterator[Remedy]:
-        day = self.solved.request.date or datetime.date.today().isoformat()
+        day = self.draft.request.date or datetime.date.today().isoformat()
         for days in STEPS_BACK:
             yield [_learned("as_of", shifted(day, -days), f"on {day}, {why}")]
 
     def _released(self, name: str) -> str:
         pin = self.pins.get(name)
-        return self.solving.offers("").released(name, pin.version) if pin and pin.version else ""
+        return self.planner.offers("").released(name, pin.version) if pin and pin.version else ""
 
 
 def _learned(key: str, value: str, reason: str) -> Decision:

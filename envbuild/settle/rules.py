@@ -10,12 +10,12 @@ from envbuild.core.versions import admits_python, series, version, within
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.records.rules import ASSUMED, Rule
 from envbuild.settle.loop import Adviser, Change
-from envbuild.settle.solving import Solved
+from envbuild.settle.planner import Draft
 
 MAX_RELEASES = 4  # that are tried of a package that must move
 
 
-class Need(NamedTuple):
+class AppliedRule(NamedTuple):
     """A rule, with the locked release that it is about and the locked release that it limits."""
 
     rule: Rule
@@ -35,21 +35,21 @@ class Need(NamedTuple):
 
 
 class Rules(Adviser):
-    def improve(self, solved: Solved) -> Iterator[Change]:
-        needs = _needs(solved, self.matrix)
+    def improve(self, draft: Draft) -> Iterator[Change]:
+        needs = _needs(draft, self.matrix)
         unneeded = {rule.requirement for rule in self.matrix.rules} - {need.rule.requirement for need in needs}
-        holds = [hold for hold in solved.request.decided("constraints") if hold.source is Source.RULE]
+        holds = [hold for hold in draft.request.decided("constraints") if hold.source is Source.RULE]
         yield Change(withdrawn=tuple(hold for hold in holds if hold.value in unneeded))  # their package has moved on
         for need in needs:
             if not need.is_met:
-                yield from self._ways_to_meet(need, solved)
-        yield from self._equal_variants(solved)
-        yield from self._additions(solved)
+                yield from self._ways_to_meet(need, draft)
+        yield from self._equal_variants(draft)
+        yield from self._additions(draft)
 
-    def report(self, solved: Solved) -> Solved:
+    def report(self, draft: Draft) -> Draft:
         findings = []
         held: dict[str, Held] = {}
-        for need in _needs(solved, self.matrix):
+        for need in _needs(draft, self.matrix):
             rule = need.rule
             if need.is_met and "<" in rule.range:
                 held.setdefault(rule.requirement, Held(rule.requirement, need.reason))
@@ -60,29 +60,29 @@ class Rules(Adviser):
                 )
                 fix = f"Require another {need.name} or, if the GPU allows it, {rule.requirement}."
                 findings.append(Finding(rule.cause, WARN, message, fix))
-        return solved.reporting(findings, list(held.values()))
+        return draft.reporting(findings, list(held.values()))
 
-    def _ways_to_meet(self, need: Need, solved: Solved) -> Iterator[Change]:
+    def _ways_to_meet(self, need: AppliedRule, draft: Draft) -> Iterator[Change]:
         """Either package moves within what the project allows. Only if neither can is a whole project overruled."""
         rule = need.rule
 
-        def is_met(candidate: Solved) -> bool:
+        def is_met(candidate: Draft) -> bool:
             needs = _needs(candidate, self.matrix)
             return all(other.is_met for other in needs if (other.name, other.rule.package) == (need.name, rule.package))
 
-        def is_met_on_this_stack(candidate: Solved) -> bool:
-            return is_met(candidate) and candidate.has_stack_of(solved)
+        def is_met_on_this_stack(candidate: Draft) -> bool:
+            return is_met(candidate) and candidate.has_stack_of(draft)
 
         hold = Decision("constraints", rule.requirement, need.reason, Source.RULE)
-        if not _is_pinned(rule.package, solved):
+        if not _is_pinned(rule.package, draft):
             yield Change((hold,), accepts=is_met)
         why = f"{need.name} {need.release} is made for {rule.requirement}, since {rule.reason}"
-        declared = declared_range(need.name, solved)
-        releases = self._other_releases(need, solved)
+        declared = declared_range(need.name, draft)
+        releases = self._other_releases(need, draft)
         for release in [release for release in releases if within(release, declared)][:MAX_RELEASES]:
             move = Decision("constraints", f"{need.name}=={release}", why, Source.RULE)
             yield Change((move,), accepts=is_met_on_this_stack)
-        if not solved.request.project:
+        if not draft.request.project:
             return
         if not self._is_of_the_stack(rule.package):
             yield Change(
@@ -91,12 +91,12 @@ class Rules(Adviser):
         for release in [release for release in releases if not within(release, declared)][:MAX_RELEASES]:
             yield Change(overruling(need.name, release, why, Source.RULE), accepts=is_met_on_this_stack)
 
-    def _other_releases(self, need: Need, solved: Solved) -> list[str]:
+    def _other_releases(self, need: AppliedRule, draft: Draft) -> list[str]:
         """Those that work beside the limited package: the last of each series, later series first and nearest first."""
-        if self._is_of_the_stack(need.name) or solved.pins[need.name].source:
+        if self._is_of_the_stack(need.name) or draft.pins[need.name].source:
             return []
         last_of_series: dict[str, str] = {}
-        for release in self.solving.offers().with_wheels(need.name, solved.python):
+        for release in self.planner.offers().with_wheels(need.name, draft.python):
             rules = [rule for rule in self.matrix.rules_for(need.name, release) if rule.package == need.rule.package]
             if not version(release).is_prerelease and all(need._replace(rule=rule).is_met for rule in rules):
                 last_of_series.setdefault(series(release), release)
@@ -106,25 +106,25 @@ class Rules(Adviser):
     def _is_of_the_stack(self, name: str) -> bool:
         return name == "python" or self.matrix.packages.is_framework(name) or name in self.matrix.families
 
-    def _equal_variants(self, solved: Solved) -> Iterator[Change]:
-        releases = solved.releases
+    def _equal_variants(self, draft: Draft) -> Iterator[Change]:
+        releases = draft.releases
         for names in self.matrix.projects.variants_among(list(releases)):
             names.sort(key=lambda name: version(releases[name]))
             for name in names[1:]:
                 oldest = releases[names[0]]
-                if releases[name] != oldest and not _is_pinned(name, solved):
+                if releases[name] != oldest and not _is_pinned(name, draft):
                     reason = f"it writes the same files as {names[0]} {oldest}"
                     yield Change((Decision("constraints", f"{name}=={oldest}", reason, Source.RULE),))
 
-    def _additions(self, solved: Solved) -> Iterator[Change]:
+    def _additions(self, draft: Draft) -> Iterator[Change]:
         wanted = []
-        for name, release in sorted(solved.releases.items()):
+        for name, release in sorted(draft.releases.items()):
             rules = [rule for rule in self.matrix.rules_for(name, release) if rule.install]
-            wanted += [(rule, Need(rule, name, release, "").reason) for rule in rules]
-        if solved.request.project:
-            wanted += [(rule, rule.reason) for rule in self.matrix.rules_for("python", solved.python, ASSUMED)]
+            wanted += [(rule, AppliedRule(rule, name, release, "").reason) for rule in rules]
+        if draft.request.project:
+            wanted += [(rule, rule.reason) for rule in self.matrix.rules_for("python", draft.python, ASSUMED)]
         for rule, reason in wanted:
-            if rule.package not in (*solved.pins, *solved.request.without):
+            if rule.package not in (*draft.pins, *draft.request.without):
                 yield Change((Decision("packages", rule.requirement, reason, Source.RULE),))
 
 
@@ -133,31 +133,31 @@ def overruling(name: str, release: str, reason: str, source: Source) -> tuple[De
     return Decision("overrides", name, reason, source), Decision("constraints", f"{name}=={release}", reason, source)
 
 
-def declared_range(name: str, solved: Solved) -> str:
+def declared_range(name: str, draft: Draft) -> str:
     """What the person and the project allow of a package."""
-    dependencies = solved.dependencies
+    dependencies = draft.dependencies
     lines = [line for line in (*dependencies.packages, *dependencies.on(name)) if line.name == name]
     lines = [line for line in lines if line.source in (Source.PERSON, Source.PROJECT) and not line.requirement.marker]
     return ",".join(str(clause) for line in lines for clause in line.requirement.specifier)
 
 
-def unmet_rules(solved: Solved, matrix: Matrix, name: str) -> list[Rule]:
-    return [need.rule for need in _needs(solved, matrix) if need.name == name and not need.is_met]
+def unmet_rules(draft: Draft, matrix: Matrix, name: str) -> list[Rule]:
+    return [need.rule for need in _needs(draft, matrix) if need.name == name and not need.is_met]
 
 
-def _is_pinned(name: str, solved: Solved) -> bool:
-    dependencies = solved.dependencies
+def _is_pinned(name: str, draft: Draft) -> bool:
+    dependencies = draft.dependencies
     return any(line.name == name and line.exact for line in (*dependencies.packages, *dependencies.on(name)))
 
 
-def _needs(solved: Solved, matrix: Matrix) -> list[Need]:
-    releases = solved.releases
-    locked = matrix.by_usual_name(releases) | {"python": solved.python}
+def _needs(draft: Draft, matrix: Matrix) -> list[AppliedRule]:
+    releases = draft.releases
+    locked = matrix.by_usual_name(releases) | {"python": draft.python}
     needs = []
     for name, release in sorted(releases.items()):
         is_published_build = "+" in release and not matrix.packages.is_framework(name)
         for rule in [] if is_published_build else matrix.rules_for(name, release):
-            applies = any(within(str(gpu.capability), rule.gpus) for gpu in solved.resolution.plan.wanted.gpus)
+            applies = any(within(str(gpu.capability), rule.gpus) for gpu in draft.resolution.plan.wanted.gpus)
             if applies and rule.package in locked:
-                needs.append(Need(rule, name, release, locked[rule.package]))
+                needs.append(AppliedRule(rule, name, release, locked[rule.package]))
     return needs

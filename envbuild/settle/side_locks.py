@@ -6,7 +6,7 @@ from envbuild.core.findings import Finding
 from envbuild.folder.basis import digest
 from envbuild.folder.environment import Environment
 from envbuild.folder.previous import PreviousLock
-from envbuild.settle.solving import Solved, Solving
+from envbuild.settle.planner import Draft, Planner
 
 
 class WithSideLocks(NamedTuple):
@@ -17,7 +17,7 @@ class WithSideLocks(NamedTuple):
 
 
 def add_side_locks(
-    environment: Environment, wanted: tuple[str, ...], solved: Solved, kept: PreviousLock, solving: Solving
+    environment: Environment, wanted: tuple[str, ...], draft: Draft, kept: PreviousLock, planner: Planner
 ) -> WithSideLocks:
     notes: list[str] = []
     findings: list[Finding] = []
@@ -25,7 +25,7 @@ def add_side_locks(
     if "cpu" in wanted:
         from envbuild.resolve.cpu_lock import lock_for_cpus
 
-        lock = lock_for_cpus(solved.resolution, environment.sources.compiled, kept.cpu, solving.resolver)
+        lock = lock_for_cpus(draft.resolution, environment.sources.compiled, kept.cpu, planner.resolver)
         environment = environment._replace(cpu_lock=lock.text)
         notes += lock.notes
         findings += lock.findings
@@ -33,8 +33,8 @@ def add_side_locks(
         from envbuild.projects.dev_tools import read_dev_tools
         from envbuild.resolve.dev_lock import lock_dev_tools
 
-        tools = read_dev_tools(solved.request, solving.folder, solving.matrix)
-        lock = lock_dev_tools(tools, solved.request, solved.resolution, kept.dev, solving.resolver)
+        tools = read_dev_tools(draft.request, planner.folder, planner.matrix)
+        lock = lock_dev_tools(tools, draft.request, draft.resolution, kept.dev, planner.resolver)
         environment, dev_digest = environment._replace(dev_lock=lock.text), digest(tools.lines)
         findings += lock.findings
     return WithSideLocks(environment, notes, findings, dev_digest)

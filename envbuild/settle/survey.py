@@ -11,7 +11,14 @@ from envbuild.folder.basis import digest
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.entries import LIKELY, guess_entries
 from envbuild.projects.name_ranges import Needed, needed_names
-from envbuild.projects.overview import Overview, assistants, first_decisions, frameworks_in, from_root, read_overview
+from envbuild.projects.overview import (
+    Overview,
+    frameworks_in,
+    from_root,
+    infer_cpu_frameworks,
+    infer_first_decisions,
+    read_overview,
+)
 from envbuild.projects.reached_names import reached_names
 from envbuild.projects.read import read_project
 from envbuild.projects.tree import read_tree
@@ -54,11 +61,11 @@ def trainers_of(request: Request, matrix: Matrix) -> list[str]:
 
 def _whole(request: Request, folder: Path, matrix: Matrix) -> Survey:
     overview = read_overview(request, folder, matrix, guess=True)
-    decisions = first_decisions(request, overview, matrix)
+    decisions = infer_first_decisions(request, overview, matrix)
     request = decide(request, decisions)
     extras = Extras(request, partial(read_project, folder=folder, matrix=matrix))
     needs, code = CodeNeeds(overview, request, extras, matrix), overview.code
-    decisions += assistants(overview, trainers_of(request, matrix), matrix.framework_names, matrix)
+    decisions += infer_cpu_frameworks(overview, trainers_of(request, matrix), matrix.framework_names, matrix)
     decisions += [*needs.packages_for(needs.imports), *needs.pythons, *needs.releases]
     meaning = {
         "decisions": sorted({(decision.key, decision.value) for decision in decisions}),
@@ -81,7 +88,7 @@ def _around(request: Request, folder: Path, matrix: Matrix) -> Overview:
     if file.startswith("../.."):
         request = request._replace(project=posixpath.dirname(file))
     tree = read_tree(from_folder(folder, request.root), folder.resolve())
-    sure = [one.path for one in guess_entries(tree).chosen if one.score >= LIKELY]
+    sure = [script.path for script in guess_entries(tree).chosen if script.score >= LIKELY]
     return read_overview(
         request._replace(entry=tuple(from_root(request, path) for path in sure)), folder, matrix, False, tree
     )

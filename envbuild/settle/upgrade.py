@@ -7,11 +7,11 @@ from envbuild.core.versions import version, within
 from envbuild.folder.pins import Pins
 from envbuild.folder.previous import PreviousLock
 from envbuild.projects.project import Dependency
-from envbuild.settle.solving import Solved
+from envbuild.settle.planner import Draft
 from envbuild.stack.decided import decide, withdraw
 from envbuild.stack.request import TODAY, Request
 
-Settle = Callable[[Request, PreviousLock], Solved]
+Settle = Callable[[Request, PreviousLock], Draft]
 _TODAY = Decision("as_of", TODAY, "--upgrade moved every package forward", Source.HISTORY)
 
 
@@ -64,5 +64,5 @@ def _any_went_back(before: Pins, after: Pins) -> bool:
     return any(version(after[name].version) < version(before[name].version) for name in both)
 
 
-def _keeping(solved: Solved, kept: PreviousLock) -> PreviousLock:
-    return kept._replace(pins=solved.pins, stack=solved.resolution.plan.summary(), upgraded=())
+def _keeping(draft: Draft, kept: PreviousLock) -> PreviousLock:
+    return kept._replace(pins=draft.pins, stack=draft.resolution.plan.summary(), upgraded=())

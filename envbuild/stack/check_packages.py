@@ -14,7 +14,7 @@ from envbuild.stack.compiled_fit import judge_compiled
 from envbuild.stack.plan import Outcome, Plan
 from envbuild.stack.sonames import wheels_brought
 from envbuild.stack.wheel_choice import Releases
-from envbuild.stack.wheel_fit import Setting, beside
+from envbuild.stack.wheel_fit import WheelHost, beside
 
 
 def read_package(text: str) -> tuple[str, str]:
@@ -61,14 +61,16 @@ def _judged(name: str, versions: str, plan: Plan, matrix: Matrix) -> tuple[list[
     if wanted.python and pythons and wanted.python not in pythons:
         message = f"{name} {release} has no wheel for Python {wanted.python}; it has {', '.join(pythons)}."
         findings = [Finding("python-mismatch", FAIL, message)]
-    findings = [one._replace(fix=releases.way_out(release)) if one.severity == FAIL else one for one in findings]
+    findings = [
+        finding._replace(fix=releases.way_out(release)) if finding.severity == FAIL else finding for finding in findings
+    ]
     if name in setting.from_own_index:
         return findings, f"{name} is taken to be {release} from the framework's own index, whose GPU code is unjudged."
     return findings, f"{name} is taken to be {release} (measured)."
 
 
 def _judged_as_source(
-    name: str, versions: str, row: Compiled, setting: Setting, matrix: Matrix
+    name: str, versions: str, row: Compiled, setting: WheelHost, matrix: Matrix
 ) -> tuple[list[Finding], str]:
     """A range stands for the newest release in it that has published wheels."""
     exact = re.fullmatch(r"==([^*,]+)", versions)

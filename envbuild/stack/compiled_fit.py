@@ -4,10 +4,10 @@ from envbuild.core.findings import FAIL, WARN, Finding
 from envbuild.core.versions import major, series, within
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.records.packages import Compiled
-from envbuild.stack.wheel_fit import Setting, judge_wheel
+from envbuild.stack.wheel_fit import WheelHost, judge_wheel
 
 
-def judge_compiled(name: str, release: str, row: Compiled, setting: Setting, matrix: Matrix) -> list[Finding]:
+def judge_compiled(name: str, release: str, row: Compiled, setting: WheelHost, matrix: Matrix) -> list[Finding]:
     """`release` is empty if any will do. Compiling can always fail, so without a published wheel the best is `warn`."""
     label = f"{name} {release}".strip()
     needs = judge_wheel(name, release, [], setting, matrix) if release else []
@@ -23,7 +23,9 @@ def judge_compiled(name: str, release: str, row: Compiled, setting: Setting, mat
 
     published = matrix.extensions.published(name, release)
     beside = [
-        one for one in published if within(series(setting.torch or "0"), one.torch) and within(setting.cuda, one.cuda)
+        candidate
+        for candidate in published
+        if within(series(setting.torch or "0"), candidate.torch) and within(setting.cuda, candidate.cuda)
     ]
     if any(all(within(str(gpu.capability), wheel.gpus) for gpu in setting.gpus) for wheel in beside):
         return needs

@@ -33,7 +33,9 @@ def withdraw(request: Request, decisions: Iterable[Decision]) -> Request:
 
 def still_held(request: Request, decisions: Iterable[Decision]) -> tuple[Decision, ...]:
     """A value that the person edited or removed is no longer envbuild's decision."""
-    return tuple(one for one in decisions if one.key in KEYS and one.value in _values(request, one.key))
+    return tuple(
+        decision for decision in decisions if decision.key in KEYS and decision.value in _values(request, decision.key)
+    )
 
 
 def persons_part(request: Request) -> Request:

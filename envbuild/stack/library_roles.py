@@ -43,7 +43,7 @@ def is_specialised(path: str, library: Library) -> bool:
 
 def as_judged(package: str, libraries: dict[str, Library], matrix: Matrix) -> dict[str, Library]:
     """Where a package spreads kernels for particular GPUs over its libraries, they count as one, the largest."""
-    own = {path: one for path, one in libraries.items() if not rule_for(path, matrix.audit.optional)}
+    own = {path: library for path, library in libraries.items() if not rule_for(path, matrix.audit.optional)}
     if package not in matrix.audit.pooled or not own:
         return libraries
     pool = GpuCode(Counter(), set(), {}, Counter())
@@ -52,7 +52,7 @@ def as_judged(package: str, libraries: dict[str, Library], matrix: Matrix) -> di
         pool.toolkits.update(code.toolkits)
         pool.ptx_isa.update(code.ptx_isa)
     largest = max(own, key=lambda path: own[path].code.containers.total())
-    optional = {path: one for path, one in libraries.items() if path not in own}
+    optional = {path: library for path, library in libraries.items() if path not in own}
     return {largest: own[largest]._replace(code=pool), **optional}
 
 

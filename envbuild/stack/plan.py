@@ -59,7 +59,7 @@ class Outcome(NamedTuple):
     def fields(self) -> dict[str, Any]:
         return {
             "plan": self.plan and self.plan.summary().as_json(),
-            "alternatives": [one._asdict() for one in self.alternatives],
+            "alternatives": [alternative._asdict() for alternative in self.alternatives],
         }
 
 

@@ -108,8 +108,8 @@ class Request(NamedTuple):
             if value is True:
                 words.append(option)
             elif isinstance(value, tuple):
-                for one in value:
-                    words += [option, one]
+                for item in value:
+                    words += [option, item]
             elif value:
                 words += [option, value]
         return shlex.join(words)

@@ -115,7 +115,9 @@ def _triton(stack: Stack, gpu: Gpu, matrix: Matrix) -> Iterator[Finding]:
     """Triton compiles with a ptxas of its own. A stack whose CUDA also predates the GPU has a catch for that."""
     if not stack.build.triton or not at_least(stack.cuda, gpu.arch.first_cuda):
         return
-    for row in matrix.gpu_wheels.of_release("triton", stack.build.triton, stack.build.platform.cpu):
+    for row in matrix.gpu_wheels.of_release(
+        matrix.extensions.rules.kernel_compiler, stack.build.triton, stack.build.platform.cpu
+    ):
         if row.ptxas and not at_least(row.ptxas, gpu.arch.first_cuda):
             message = (
                 f"The Triton in {stack} has the ptxas of CUDA {row.ptxas}, which does not know {gpu}. "

@@ -57,10 +57,10 @@ def options(wanted: FrameworkSpec, release: str, matrix: Matrix) -> list[Judged]
 def best_first(judged: Iterable[Judged]) -> list[Judged]:
     """By verdict, then the default index, then the CUDA major that most drivers run, then its newest minor."""
 
-    def order(one: Judged) -> tuple[object, ...]:
-        stack, cuda = one.stack, one.stack.cuda or "0"
+    def order(judged: Judged) -> tuple[object, ...]:
+        stack, cuda = judged.stack, judged.stack.cuda or "0"
         return (
-            RANK[one.verdict],
+            RANK[judged.verdict],
             bool(stack.compat),
             bool(stack.build.index),
             major(cuda),

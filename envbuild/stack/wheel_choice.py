@@ -4,13 +4,13 @@ from envbuild.core.findings import FAIL, Finding, verdict
 from envbuild.core.versions import version, within
 from envbuild.matrix.catalogue import Matrix
 from envbuild.stack.partners import only
-from envbuild.stack.wheel_fit import Setting, judge_wheel, torch_range
+from envbuild.stack.wheel_fit import WheelHost, judge_wheel, torch_range
 
 
 class Releases:
     """A package's releases as they stand in one setting. Each list is newest first."""
 
-    def __init__(self, name: str, setting: Setting, matrix: Matrix) -> None:
+    def __init__(self, name: str, setting: WheelHost, matrix: Matrix) -> None:
         self.name, self.setting, self.matrix = name, setting, matrix
         self.rows = matrix.gpu_wheels.releases(name, setting.cpu)
 
@@ -65,7 +65,7 @@ class Releases:
     def beside_any(self, cuda: str) -> "Releases":
         """Beside some stack of that CUDA major."""
         here = self.setting
-        return Releases(self.name, Setting(here.cpu, here.gpus, here.driver, cuda=cuda), self.matrix)
+        return Releases(self.name, WheelHost(here.cpu, here.gpus, here.driver, cuda=cuda), self.matrix)
 
     def way_out(self, release: str) -> str:
         """Advice for a release that does not fit."""

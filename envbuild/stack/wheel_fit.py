@@ -16,7 +16,7 @@ from envbuild.stack.sonames import wheel_holding
 from envbuild.stack.stack import Stack
 
 
-class Setting(NamedTuple):
+class WheelHost(NamedTuple):
     """What a package is installed among. Whatever is empty is not known, and rules nothing out."""
 
     cpu: str
@@ -32,9 +32,9 @@ class Setting(NamedTuple):
     from_own_index: frozenset[str] = frozenset()  # these are built for the stack, and are not the measured wheels
 
 
-def beside(stack: Stack, gpus: tuple[Gpu, ...], driver: str, python: str) -> Setting:
+def beside(stack: Stack, gpus: tuple[Gpu, ...], driver: str, python: str) -> WheelHost:
     is_torch = stack.framework.traits.cuda_is_built_in
-    return Setting(
+    return WheelHost(
         cpu=stack.build.platform.cpu,
         gpus=gpus,
         driver=stack.compat.driver if stack.compat else driver,
@@ -47,7 +47,7 @@ def beside(stack: Stack, gpus: tuple[Gpu, ...], driver: str, python: str) -> Set
     )
 
 
-def judge_wheel(name: str, release: str, rows: list[WheelBuild], setting: Setting, matrix: Matrix) -> list[Finding]:
+def judge_wheel(name: str, release: str, rows: list[WheelBuild], setting: WheelHost, matrix: Matrix) -> list[Finding]:
     """The first failure alone, or else every catch. With no rows, only what is documented is judged."""
     findings = list(_Wheel(name, release, rows, setting, matrix).findings())
     return [finding for finding in findings if finding.severity == FAIL][:1] or ranked(findings)
@@ -60,14 +60,14 @@ def torch_range(name: str, release: str, rows: list[WheelBuild], torch: str, mat
     for row in rows:
         if not within(torch, row.torch):
             return row.torch
-    for relative in matrix.framework("torch").family:
+    for relative in matrix.framework(matrix.extensions.rules.framework).family:
         if relative.name == name and within(torch, relative.versions) and not within(release, relative.releases):
             return ""
     return None
 
 
 class _Wheel:
-    def __init__(self, name: str, release: str, rows: list[WheelBuild], setting: Setting, matrix: Matrix) -> None:
+    def __init__(self, name: str, release: str, rows: list[WheelBuild], setting: WheelHost, matrix: Matrix) -> None:
         self.name, self.release, self.rows, self.setting, self.matrix = name, release, rows, setting, matrix
         self.label = f"{name} {release}"
         self.traits = matrix.gpu_wheels.traits(name)
@@ -85,7 +85,7 @@ class _Wheel:
         yield from self._kind_of_build(self.rows[0])
         row = self._loaded_row()
         if row is None:
-            held = ", ".join(cuda for one in self.rows for cuda in one.beside)
+            held = ", ".join(cuda for candidate in self.rows for cuda in candidate.beside)
             message = f"{self.label} has libraries for CUDA {held}, and none for {self.setting.cuda}."
             yield Finding("cuda-mismatch", FAIL, message)
             return
@@ -99,15 +99,15 @@ class _Wheel:
     def _loaded_row(self) -> WheelBuild | None:
         """Of a wheel's libraries for several CUDAs, the one that it takes."""
         cuda = self.setting.cuda
-        by_cuda = {one: row for row in self.rows for one in row.beside}
+        by_cuda = {version_beside: row for row in self.rows for version_beside in row.beside}
         if not by_cuda or not cuda:
             return self.rows[-1]
-        same_major = sorted((one for one in by_cuda if major(one) == major(cuda)), key=numbers)
+        same_major = sorted((candidate for candidate in by_cuda if major(candidate) == major(cuda)), key=numbers)
         if series(cuda) in by_cuda:
             return by_cuda[series(cuda)]
         falls_back = self.traits.falls_back and within(self.release, self.traits.falls_back)
         if same_major and (falls_back or "." not in cuda):
-            earlier = [one for one in same_major if at_least(cuda, one)]
+            earlier = [candidate for candidate in same_major if at_least(cuda, candidate)]
             return by_cuda[earlier[-1] if earlier else same_major[0]]
         return None
 
@@ -141,8 +141,8 @@ class _Wheel:
             yield Finding("missing-library", FAIL, f"{self.label} on the default index is an empty wheel.")
         for name in row.requires:
             offered = self.matrix.gpu_wheels.rows(name) if name not in self.setting.installed else []
-            on_the_index = [one for one in offered if not one.hashes]
-            if on_the_index and all(one.empty for one in on_the_index):
+            on_the_index = [candidate for candidate in offered if not candidate.hashes]
+            if on_the_index and all(candidate.empty for candidate in on_the_index):
                 message = f"{self.label} takes its operators from {name}, which is an empty wheel on the default index."
                 yield Finding("missing-library", FAIL, message)
 

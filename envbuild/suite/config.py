@@ -14,12 +14,12 @@ from .trial.records import Trial, TrialRules
 DEFAULT_TIMEOUT = 120
 
 
-class PlannedGpu(NamedTuple):
+class ExpectedGpu(NamedTuple):
     name: str
     capability: str
 
 
-class Symptom(NamedTuple):
+class KnownError(NamedTuple):
     pattern: str
     cause: str
     advice: str
@@ -35,7 +35,7 @@ class LibrarySet(NamedTuple):
     partial_in: str
 
 
-class WheelRules(NamedTuple):
+class WheelPatterns(NamedTuple):
     """Patterns from matrices/audit.toml. An empty one matches nothing."""
 
     gpu_wheels: str = ""
@@ -45,7 +45,7 @@ class WheelRules(NamedTuple):
     wrong_records: str = ""
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> WheelRules:
+    def from_json(cls, data: Mapping[str, Any]) -> WheelPatterns:
         sets = [LibrarySet(**{**row, "parts": tuple(row["parts"])}) for row in data.get("sets", ())]
         return cls(**{**data, "sets": tuple(sets)})
 
@@ -53,7 +53,7 @@ class WheelRules(NamedTuple):
         return {**self._asdict(), "sets": [group._asdict() for group in self.sets]}
 
 
-class Framework(NamedTuple):
+class ExpectedFramework(NamedTuple):
     name: str
     archs: str = ""
     libraries: tuple[str, ...] = ()  # the sonames that it opens by name
@@ -61,7 +61,7 @@ class Framework(NamedTuple):
     ptxas: bool = False
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Framework:
+    def from_json(cls, data: Mapping[str, Any]) -> ExpectedFramework:
         return cls(
             name=data["framework"],
             archs=data.get("archs", ""),
@@ -70,7 +70,7 @@ class Framework(NamedTuple):
             ptxas=data.get("ptxas", False),
         )
 
-    def as_json(self, gpus: tuple[PlannedGpu, ...]) -> dict[str, object]:
+    def as_json(self, gpus: tuple[ExpectedGpu, ...]) -> dict[str, object]:
         return {
             "framework": self.name,
             "gpus": [gpu._asdict() for gpu in gpus],
@@ -82,13 +82,13 @@ class Framework(NamedTuple):
 
 
 class Expected(NamedTuple):
-    frameworks: tuple[Framework, ...] = ()
-    gpus: tuple[PlannedGpu, ...] = ()
+    frameworks: tuple[ExpectedFramework, ...] = ()
+    gpus: tuple[ExpectedGpu, ...] = ()
     floors: Mapping[str, str] = {}  # the least capability for each feature
-    symptoms: tuple[Symptom, ...] = ()
+    symptoms: tuple[KnownError, ...] = ()
     entries: tuple[Entry, ...] = ()  # of a project that is mounted at /workspace
     lock: str | None = None  # a hash of the locks that the image was built from
-    wheels: WheelRules = WheelRules()
+    wheels: WheelPatterns = WheelPatterns()
     trial: TrialRules = TrialRules()
 
     @property
@@ -100,13 +100,13 @@ class Expected(NamedTuple):
     def from_json(cls, data: Mapping[str, Any]) -> Expected:
         described = [data, *data.get("others", ())]
         return cls(
-            frameworks=tuple(Framework.from_json(one) for one in described if one.get("framework")),
-            gpus=tuple(PlannedGpu(gpu["name"], gpu["capability"]) for gpu in data.get("gpus", ())),
+            frameworks=tuple(ExpectedFramework.from_json(fields) for fields in described if fields.get("framework")),
+            gpus=tuple(ExpectedGpu(gpu["name"], gpu["capability"]) for gpu in data.get("gpus", ())),
             floors=data.get("floors", {}),
-            symptoms=tuple(Symptom(**row) for row in data.get("symptoms", ())),
+            symptoms=tuple(KnownError(**row) for row in data.get("symptoms", ())),
             entries=tuple(map(Entry.from_json, data.get("entries", ()))),
             lock=data.get("lock"),
-            wheels=WheelRules.from_json(data.get("wheels", {})),
+            wheels=WheelPatterns.from_json(data.get("wheels", {})),
             trial=TrialRules.from_json(data.get("trial", {})),
         )
 
@@ -134,7 +134,7 @@ class Choices(NamedTuple):
     timeout: float = DEFAULT_TIMEOUT
     only: tuple[str, ...] = ()
     checks: Mapping[str, str] = {}  # each script's name and text
-    gpus: tuple[PlannedGpu, ...] = ()  # if given, these replace the GPUs that the image expects
+    gpus: tuple[ExpectedGpu, ...] = ()  # if given, these replace the GPUs that the image expects
     training: Trial | None = None
 
     @classmethod

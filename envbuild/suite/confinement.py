@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Mapping, NamedTuple, Sequence
 
 from . import namespaces
-from .namespaces import LAYERED, READ_ONLY, WRITABLE, Mount
+from .namespaces import LAYERED, READ_ONLY, WRITABLE, NamespaceMount
 from .visibility import View, whole_machine
 
 _LOG_BYTES = 1 << 16
@@ -116,7 +116,7 @@ def run_logged(
         return Ended(done.returncode, log.read().decode(errors="replace"))
 
 
-def _mounts(policy: Policy, variables: Mapping[str, str]) -> list[Mount]:
+def _mounts(policy: Policy, variables: Mapping[str, str]) -> list[NamespaceMount]:
     if policy.machine:
         own = [str(policy.project or ""), variables.get("HOME", ""), variables.get("TMPDIR", ""), *policy.machine]
         return whole_machine(own, map(str, policy.writable))

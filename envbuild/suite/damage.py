@@ -13,7 +13,7 @@ from typing import Iterable, NamedTuple, Sequence
 
 from ..core.findings import FAIL, WARN, Finding
 from ..core.wheels import File, Wheel
-from .config import LibrarySet, WheelRules
+from .config import LibrarySet, WheelPatterns
 
 
 class Files(abc.ABC):
@@ -36,13 +36,13 @@ class Damage(NamedTuple):
     paths: tuple[str, ...]
 
 
-def is_gpu_wheel(wheel: Wheel, rules: WheelRules) -> bool:
+def is_gpu_wheel(wheel: Wheel, rules: WheelPatterns) -> bool:
     if re.fullmatch(rules.gpu_wheels, wheel.name):
         return True
     return any(re.fullmatch(rules.gpu_libraries, _name(library.path)) for library in wheel.libraries)
 
 
-def damaged_wheels(wheels: Sequence[Wheel], files: Files, rules: WheelRules) -> list[Damage]:
+def damaged_wheels(wheels: Sequence[Wheel], files: Files, rules: WheelPatterns) -> list[Damage]:
     """Each wheel's libraries against its RECORD."""
     versions = defaultdict(list)
     for wheel in wheels:
@@ -56,7 +56,7 @@ def damaged_wheels(wheels: Sequence[Wheel], files: Files, rules: WheelRules) -> 
 
 
 def incomplete_sets(
-    paths: Iterable[str], wheels: Sequence[Wheel], files: Files, rules: WheelRules, known: Sequence[Damage] = ()
+    paths: Iterable[str], wheels: Sequence[Wheel], files: Files, rules: WheelPatterns, known: Sequence[Damage] = ()
 ) -> list[Damage]:
     """Those of the libraries that lack a part which they open by name. This needs no RECORD."""
     owners = {library.path: wheel for wheel in wheels for library in wheel.libraries}
@@ -96,7 +96,7 @@ def _incomplete(path: str, absent: list[str], group: LibrarySet, owner: Wheel | 
     return Damage(Finding("missing-library", FAIL, message, fix), tuple(absent))
 
 
-def _missing(wheel: Wheel, files: Files, rules: WheelRules) -> list[Damage]:
+def _missing(wheel: Wheel, files: Files, rules: WheelPatterns) -> list[Damage]:
     inside = [library.path for library in wheel.libraries if library.path.startswith(wheel.site)]
     missing = [path for path in inside if files.file(path) is None]
     if not missing:
@@ -113,7 +113,7 @@ def _missing(wheel: Wheel, files: Files, rules: WheelRules) -> list[Damage]:
     return [Damage(finding, tuple(missing))]
 
 
-def _replaced(wheel: Wheel, wheels: Sequence[Wheel], files: Files, rules: WheelRules) -> list[Damage]:
+def _replaced(wheel: Wheel, wheels: Sequence[Wheel], files: Files, rules: WheelPatterns) -> list[Damage]:
     """People strip and swap libraries on purpose, so this fails only where the result cannot work."""
     changed = {}
     for library in wheel.libraries:
@@ -144,14 +144,16 @@ def _replaced(wheel: Wheel, wheels: Sequence[Wheel], files: Files, rules: WheelR
 def _overwritten_by(wheel: Wheel, wheels: Sequence[Wheel], changed: dict[str, File]) -> Wheel | None:
     for other in wheels:
         theirs = {
-            one.path for one in other.libraries if one.path in changed and not changed[one.path].differs_from(one)
+            library.path
+            for library in other.libraries
+            if library.path in changed and not changed[library.path].differs_from(library)
         }
         if other is not wheel and theirs == set(changed):
             return other
     return None
 
 
-def _mixed_set(wheel: Wheel, changed: list[str], rules: WheelRules) -> LibrarySet | None:
+def _mixed_set(wheel: Wheel, changed: list[str], rules: WheelPatterns) -> LibrarySet | None:
     for group in rules.sets:
         members = {library.path for library in wheel.libraries if _name(library.path).startswith(group.parts)}
         if members.intersection(changed) and members.difference(changed):
@@ -159,7 +161,7 @@ def _mixed_set(wheel: Wheel, changed: list[str], rules: WheelRules) -> LibrarySe
     return None
 
 
-def _effect(paths: list[str], rules: WheelRules) -> str:
+def _effect(paths: list[str], rules: WheelPatterns) -> str:
     for group in rules.sets:
         if any(_name(path).startswith(group.parts) for path in paths):
             return group.effect

@@ -34,20 +34,20 @@ def steps(body: list[ast.stmt]) -> Iterator[tuple[ast.stmt, bool]]:
 
 def _is_import(node: ast.stmt) -> bool:
     if isinstance(node, ast.Try):
-        others = [one for one in node.body if not isinstance(one, (*_IMPORTS, ast.Assign, ast.Assert))]
-        return not others and any(isinstance(one, _IMPORTS) for one in node.body)
+        others = [part for part in node.body if not isinstance(part, (*_IMPORTS, ast.Assign, ast.Assert))]
+        return not others and any(isinstance(part, _IMPORTS) for part in node.body)
     return isinstance(node, _IMPORTS)
 
 
 def _prepares(node: ast.stmt, prepared: set[str]) -> bool:
-    names = {one.id for one in ast.walk(node) if isinstance(one, ast.Name)}
-    attributes = {one.attr for one in ast.walk(node) if isinstance(one, ast.Attribute)}
+    names = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+    attributes = {part.attr for part in ast.walk(node) if isinstance(part, ast.Attribute)}
     if "__name__" in names or attributes & {"argv", "exit"}:
         return False
     if ("sys" in names and "path" in attributes) or attributes & {"environ", "setup_root", "addsitedir"}:
         return True
     paths_only = {"os", "osp", "pathlib", "Path", "str", "dirname", "abspath", "join", "realpath"}
-    read = {one.id for one in ast.walk(node) if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Load)}
+    read = {part.id for part in ast.walk(node) if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Load)}
     return isinstance(node, ast.Assign) and bool(read) and read <= prepared | paths_only
 
 

@@ -11,7 +11,7 @@ from typing import Iterator
 
 from ..core.arch import Capability, Support, mismatch_cause, parse_targets, spell_targets, support
 from ..core.findings import FAIL, Finding, verdict
-from .config import Expected, Framework, PlannedGpu
+from .config import Expected, ExpectedFramework, ExpectedGpu
 from .installation import this_python
 from .kernel import Wrong
 from .worker import Worker, kernels_of
@@ -28,7 +28,7 @@ def check_image(expected: Expected) -> list[Finding]:
     return findings
 
 
-def _check(framework: Framework, gpus: tuple[PlannedGpu, ...]) -> list[Finding]:
+def _check(framework: ExpectedFramework, gpus: tuple[ExpectedGpu, ...]) -> list[Finding]:
     worker = Worker()
     answer = worker.answer("start", framework=framework.name, gpu=None, lacks={})
     if answer.passed:
@@ -39,7 +39,7 @@ def _check(framework: Framework, gpus: tuple[PlannedGpu, ...]) -> list[Finding]:
     return [*_architectures(framework.name, gpus), *_libraries(framework), *_compiler(framework)]
 
 
-def _architectures(name: str, gpus: tuple[PlannedGpu, ...]) -> Iterator[Finding]:
+def _architectures(name: str, gpus: tuple[ExpectedGpu, ...]) -> Iterator[Finding]:
     fix = "Run `envbuild make` again for this GPU."
     try:
         declared = parse_targets(kernels_of(name).declared_targets())
@@ -58,7 +58,7 @@ def _architectures(name: str, gpus: tuple[PlannedGpu, ...]) -> Iterator[Finding]
             yield Finding(mismatch_cause(declared, capability), FAIL, message, fix)
 
 
-def _libraries(framework: Framework) -> Iterator[Finding]:
+def _libraries(framework: ExpectedFramework) -> Iterator[Finding]:
     """These frameworks open their CUDA libraries on first use, and fall back to the CPU if one is missing."""
     for soname in framework.libraries:
         try:
@@ -67,7 +67,7 @@ def _libraries(framework: Framework) -> Iterator[Finding]:
             yield Finding("missing-library", FAIL, f"{soname} does not load: {error}", _AGAIN)
 
 
-def _compiler(framework: Framework) -> Iterator[Finding]:
+def _compiler(framework: ExpectedFramework) -> Iterator[Finding]:
     libdevice = Path(os.environ.get("CUDA_DIR", "/"), "nvvm/libdevice")
     if framework.libdevice and not any(libdevice.glob("*.bc")):
         yield Finding("missing-library", FAIL, "XLA's libdevice is not under CUDA_DIR.", _AGAIN)

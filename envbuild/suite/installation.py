@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import Collection, Iterable
 
 from ..core.wheels import File, Wheel, describe, read_record, record_holds
-from .config import WheelRules
+from .config import WheelPatterns
 from .damage import Damage, Files, damaged_wheels, incomplete_sets, is_gpu_wheel
 
 
-class Installation(Files):
+class InstalledPackages(Files):
     def __init__(
         self,
         sites: Iterable[str],
         others: Iterable[str],
-        rules: WheelRules,
+        rules: WheelPatterns,
         loadable: Collection[str] = (),
         hash_all: bool = False,
     ) -> None:
@@ -82,12 +82,12 @@ class Installation(Files):
         return name in self._loadable
 
 
-def this_python(rules: WheelRules, hash_all: bool = False) -> Installation:
+def this_python(rules: WheelPatterns, hash_all: bool = False) -> InstalledPackages:
     folders = [sys.prefix]  # conda's
     if "CUDA_DIR" in os.environ:  # an image's CUDA from conda-forge
         folders.append(os.environ["CUDA_DIR"])
     others = [str(path) for folder in folders for path in Path(folder, "lib").glob("*.so*")]
-    return Installation(sys.path, others, rules, hash_all=hash_all)
+    return InstalledPackages(sys.path, others, rules, hash_all=hash_all)
 
 
 def _text(path: Path) -> str:

@@ -36,7 +36,7 @@ _CAP_DAC_OVERRIDE, _CAP_FOWNER, _CAPABILITY_VERSION = 1, 3, 0x20080522
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 
 
-class Mount(NamedTuple):
+class NamespaceMount(NamedTuple):
     path: str
     kind: str
     source: str = ""  # a link's text, or the folder that holds a layer in `upper`
@@ -69,7 +69,7 @@ def _mount_points() -> dict[str, list[str]]:
 class FileSystem:
     """Mounts over the machine's own tree. Sources are held by descriptor, since other mounts cover their paths."""
 
-    def __init__(self, mounts: list[Mount], room: str) -> None:
+    def __init__(self, mounts: list[NamespaceMount], room: str) -> None:
         self._in_memory = f"size={room},mode=755"
         _mount("none", "/", _REC | _PRIVATE)  # first, so that nothing here reaches the machine's mounts
         self._mounts, self._before = mounts, list(_mount_points())
@@ -96,7 +96,7 @@ class FileSystem:
         self._descriptors.append(os.open(path, O_PATH))
         return f"/proc/self/fd/{self._descriptors[-1]}"
 
-    def _add(self, mount: Mount) -> None:
+    def _add(self, mount: NamespaceMount) -> None:
         path, kind = mount.path, mount.kind
         if kind == LINK:
             if not os.path.lexists(path):
@@ -242,7 +242,7 @@ def _run_as_init(plan: dict[str, Any], errors: int, command: list[str]) -> int:
     """When this first process of the namespace ends, the kernel kills all the others."""
     end_with_parent()
     os.setsid()  # away from the terminal
-    FileSystem([Mount(*mount) for mount in plan["mounts"]], plan["room"]).build()
+    FileSystem([NamespaceMount(*mount) for mount in plan["mounts"]], plan["room"]).build()
     if not plan["network"]:
         _start_loopback()
     os.chdir(plan["folder"])

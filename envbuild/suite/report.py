@@ -67,7 +67,7 @@ class Report(NamedTuple):
     def from_json(cls, data: Mapping[str, Any]) -> Report:
         driver = data["driver"]
         return cls(
-            findings=tuple(Finding(**_known(one, Finding._fields)) for one in data["findings"]),
+            findings=tuple(Finding(**_known(finding, Finding._fields)) for finding in data["findings"]),
             device=data["device"],
             gpu_validated=data["gpu_validated"],
             driver=FoundDriver(driver["version"], driver["cuda"]) if driver else None,

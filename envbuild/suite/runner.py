@@ -20,7 +20,7 @@ from .process import Process, module_command
 from .report import FAIL, SKIP, FoundDriver, FoundGpu, Report, Step
 from .trial.records import TRAINING, Training, Trial
 from .trial.run import run_trial
-from .trial.shelter import Setting, fill_container
+from .trial.shelter import TrialSetting, fill_container
 from .trial.verdict import FAILED, complaint, judge
 
 SLOW = 3  # how many times the time-out a step gets if it imports, compiles or starts processes
@@ -139,7 +139,7 @@ class Run:
 
     def _kernel(self, name: str, seconds: float, gpu: FoundGpu | None) -> None:
         def run() -> Answer:
-            if name == "all-reduce" and any(" MIG " in one.name for one in self.gpus):
+            if name == "all-reduce" and any(" MIG " in model.name for model in self.gpus):
                 return Answer(SKIP, "NCCL is not tried between MIG instances")
             if self._process is None:
                 restarted = self._start(gpu)
@@ -187,7 +187,7 @@ class Run:
     def _train(self, trial: Trial) -> None:
         def run() -> Answer:
             hidden = {} if self.on_gpu else WITHOUT_GPU
-            setting = Setting(Path(trial.project or WORKSPACE), sys.executable, self.seconds * SLOWEST, hidden)
+            setting = TrialSetting(Path(trial.project or WORKSPACE), sys.executable, self.seconds * SLOWEST, hidden)
             tried = run_trial(trial, self.expected.trial, setting)
             self.training = tried.training
             if self.gpus and (tried.used_gpu or not tried.training.steps):

@@ -12,7 +12,7 @@ from collections import deque
 from pathlib import Path
 from typing import Iterable
 
-from .namespaces import BLANK, DEVICE, EMPTY, LAYERED, LINK, READ_ONLY, UNREADABLE, WRITABLE, Mount
+from .namespaces import BLANK, DEVICE, EMPTY, LAYERED, LINK, READ_ONLY, UNREADABLE, WRITABLE, NamespaceMount
 
 # People's own files, and the sockets and state of services.
 _PRIVATE = ("/home", "/root", "/tmp", "/var", "/var/tmp", "/run", "/dev", "/dev/shm")
@@ -92,7 +92,7 @@ def _named_secrets() -> list[str]:
     return [path for path in named if os.path.isabs(path) and os.path.isfile(path)]
 
 
-def _is_needed(mount: Mount, above: Mount) -> bool:
+def _is_needed(mount: NamespaceMount, above: NamespaceMount) -> bool:
     """A layer on disk may take its folder's place, and then shows no more of it than an empty folder does."""
     shown_already = above.kind != EMPTY and not above.source
     if mount.kind in (READ_ONLY, LINK):
@@ -102,7 +102,7 @@ def _is_needed(mount: Mount, above: Mount) -> bool:
     return above.kind != EMPTY or mount.kind not in (UNREADABLE, BLANK)
 
 
-def whole_machine(own: Iterable[str], writable: Iterable[str]) -> list[Mount]:
+def whole_machine(own: Iterable[str], writable: Iterable[str]) -> list[NamespaceMount]:
     """Everything as it is, under layers.
 
     An ordinary user's layer cannot take a write below someone else's folder, so each of the `own` paths gets one.
@@ -115,8 +115,8 @@ def whole_machine(own: Iterable[str], writable: Iterable[str]) -> list[Mount]:
     kinds.update({os.path.realpath(path): WRITABLE for path in writable})
     kinds["/dev"] = EMPTY
     kinds.update({path: DEVICE for name in (*_DEVICES, *_TO_TRAIN) for path in glob.glob(f"/dev/{name}")})
-    links = [Mount(f"/dev/{name}", LINK, target) for name, target in _DEVICE_LINKS.items()]
-    return sorted([*(Mount(path, kind) for path, kind in kinds.items()), *links])
+    links = [NamespaceMount(f"/dev/{name}", LINK, target) for name, target in _DEVICE_LINKS.items()]
+    return sorted([*(NamespaceMount(path, kind) for path, kind in kinds.items()), *links])
 
 
 class View:
@@ -125,7 +125,7 @@ class View:
     def __init__(self, devices: Iterable[str], credentials: bool) -> None:
         """With `credentials`, those in the project and those that a variable names are not hidden."""
         self._credentials = credentials
-        self._mounts: dict[str, Mount] = {}
+        self._mounts: dict[str, NamespaceMount] = {}
         self._homes = _homes()
         self._entries_left, self._links_left = _MAX_ENTRIES, _MAX_LINKS
         self._project = ""
@@ -134,12 +134,12 @@ class View:
         private = {self._follow(path) for path in (*_PRIVATE, *self._homes, *named) if os.path.isdir(path)}
         self._private = private - {"/"}
         for path in self._private:
-            self._mounts[path] = Mount(path, EMPTY)
+            self._mounts[path] = NamespaceMount(path, EMPTY)
         for pattern in (*(f"/dev/{name}" for name in _DEVICES), *devices):
             for path in glob.glob(pattern):
                 self.show(path, DEVICE)
         for name, target in _DEVICE_LINKS.items():
-            self._mounts[f"/dev/{name}"] = Mount(f"/dev/{name}", LINK, target)
+            self._mounts[f"/dev/{name}"] = NamespaceMount(f"/dev/{name}", LINK, target)
         self._hide_the_machines_secrets()
         for path in _named_secrets():
             if credentials:
@@ -150,7 +150,7 @@ class View:
     def show(self, path: str, kind: str, layer: str = "") -> None:
         real = self._follow(path)
         if os.path.exists(real) and real != "/":
-            self._mounts[real] = Mount(real, kind, layer)
+            self._mounts[real] = NamespaceMount(real, kind, layer)
 
     def show_project(self, path: str, layer: str = "") -> None:
         """The folder and the data that it links to, without their secrets."""
@@ -176,13 +176,13 @@ class View:
                     if not entry.is_symlink() and not os.access(entry.path, os.X_OK) and is_secret(entry.path):
                         self._hide(entry.path)
 
-    def mounts(self) -> list[Mount]:
+    def mounts(self) -> list[NamespaceMount]:
         """Parents come first. A mount that would change nothing is left out."""
-        kept: dict[str, Mount] = {}
+        kept: dict[str, NamespaceMount] = {}
         for path in sorted(self._mounts):
             mount = self._mounts[path]
             parents = (kept[str(parent)] for parent in Path(path).parents if str(parent) in kept)
-            if _is_needed(mount, next(parents, Mount("/", READ_ONLY))):
+            if _is_needed(mount, next(parents, NamespaceMount("/", READ_ONLY))):
                 kept[path] = mount
         return list(kept.values())
 
@@ -192,7 +192,7 @@ class View:
         for name in os.path.join(os.getcwd(), path).split("/"):
             step = os.path.normpath(os.path.join(real, name))
             if os.path.islink(step) and depth < 8 and not _within(step, "/proc"):
-                self._mounts.setdefault(step, Mount(step, LINK, os.readlink(step)))
+                self._mounts.setdefault(step, NamespaceMount(step, LINK, os.readlink(step)))
                 step = self._follow(os.path.join(real, os.readlink(step)), depth + 1)
             real = step
         return real if not os.path.islink(real) else os.path.realpath(real)
@@ -249,13 +249,13 @@ class View:
     def _hide(self, path: str) -> None:
         real = os.path.realpath(path)
         if os.path.exists(real) and real != "/" and real not in self._mounts:
-            self._mounts[real] = Mount(real, EMPTY if os.path.isdir(real) else UNREADABLE)
+            self._mounts[real] = NamespaceMount(real, EMPTY if os.path.isdir(real) else UNREADABLE)
 
     def _hide_git_logins(self, git: str) -> None:
         """git stops at a configuration that it cannot open, and works with an empty one."""
         for config in (f"{git}/config", *glob.glob(f"{glob.escape(git)}/modules/*/config")):
             if _GIT_LOGIN.search(_start_of(config)):
-                self._mounts[os.path.realpath(config)] = Mount(os.path.realpath(config), BLANK)
+                self._mounts[os.path.realpath(config)] = NamespaceMount(os.path.realpath(config), BLANK)
 
     def _hide_the_machines_secrets(self) -> None:
         folders = ["/etc"]

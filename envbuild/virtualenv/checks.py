@@ -60,11 +60,11 @@ class Checks:
         ]
         if self._lock.recipe and dict(self._lock.recipe.variables).get("PYTHONPATH"):
             stamps.append(stamp([str(self._root)], 1, _is_code))
-        if not all(one.digest for one in stamps):
+        if not all(taken.digest for taken in stamps):
             return ""
         machine = [stamp(["/etc/ld.so.cache"]).digest, platform.node(), clean_environment({})]
         asked = [self._expected._replace(lock=""), plan.gpus, self._lock.request.driver, bool(self._audit)]
-        return fingerprint(repr([[one.digest for one in stamps], machine, asked]))
+        return fingerprint(repr([[taken.digest for taken in stamps], machine, asked]))
 
     def _files_of(self, packages: set[str]) -> set[str]:
         files = set()

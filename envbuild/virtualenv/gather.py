@@ -12,7 +12,7 @@ from envbuild.folder.pins import Pin, parse_pins
 from envbuild.resolve.sdist import check_out
 from envbuild.resolve.uv import Uv
 from envbuild.virtualenv.bundle import MANIFEST, Bundle, conda_links, name_of_link, python_locks, read_bundle
-from envbuild.world.downloads import Downloads, File, file_of, sha256_of
+from envbuild.world.downloads import Downloads, LockedFile, file_of, sha256_of
 from envbuild.world.files import write_text, writing
 from envbuild.world.processes import Show
 
@@ -63,12 +63,12 @@ def _holds(bundle: Bundle, name: str, sha256: str) -> bool:
     return (bundle.files / name).is_file() and sha256_of(bundle.files / name) == sha256
 
 
-def _files_of(pin: Pin, lock: str, earlier: Bundle, uv: Uv) -> dict[str, File]:
+def _files_of(pin: Pin, lock: str, earlier: Bundle, uv: Uv) -> dict[str, LockedFile]:
     """By their names in the bundle. A lock has the hashes of only the files that its platform installs."""
     digests = [digest.removeprefix("sha256:") for digest in pin.hashes]
     if pin.url:
-        return {name_of_link(pin): File(pin.url.partition("#")[0], digests[0])}
-    held = {name: File(name, digest) for name, digest in earlier.hashes.items() if digest in digests}
+        return {name_of_link(pin): LockedFile(pin.url.partition("#")[0], digests[0])}
+    held = {name: LockedFile(name, digest) for name, digest in earlier.hashes.items() if digest in digests}
     if held and all(_holds(earlier, name, file.sha256) for name, file in held.items()):  # its index may have lost it
         return held
     pages = re.findall(r"(?m)^--find-links (\S+)", lock)
@@ -77,7 +77,7 @@ def _files_of(pin: Pin, lock: str, earlier: Bundle, uv: Uv) -> dict[str, File]:
         index = uv.index_at(page)
         links = index.page(page) if page else index.links(pin.name)
         links = [link for link in links if link.sha256 or (link.package, link.release) == (pin.name, pin.version)]
-        found = {link.filename: File(link.url, index.sha256(link)) for link in links}
+        found = {link.filename: LockedFile(link.url, index.sha256(link)) for link in links}
         if found := {name: file for name, file in found.items() if file.sha256 in digests}:
             return found
     fix = f"If its index has deleted it, run `envbuild make --upgrade {pin.name}`."

@@ -59,7 +59,7 @@ def _judge_model(plan: LockedPlan, card: nvidia_smi.Card, matrix: Matrix) -> lis
     except EnvbuildError:
         return []
     targets = parse_targets(plan.archs)
-    planned = {one.capability for one in plan.gpus}
+    planned = {model.capability for model in plan.gpus}
     if str(gpu.capability) in planned or not targets or support(targets, gpu.capability) is not Support.NONE:
         return []
     message = f"{plan.requirement} has no code for this machine's {gpu}."
@@ -68,7 +68,7 @@ def _judge_model(plan: LockedPlan, card: nvidia_smi.Card, matrix: Matrix) -> lis
 
 def lacking(packages: Iterable[str]) -> list[str] | None:
     """Of these Debian packages. None if this machine cannot be asked by Debian's names."""
-    names = [name for name in (one.partition("=")[0] for one in packages) if not shutil.which(name)]
+    names = [name for name in (package.partition("=")[0] for package in packages) if not shutil.which(name)]
     if not names:
         return []
     if not shutil.which("dpkg-query"):

@@ -29,7 +29,7 @@ def find_python(python: str, uv: Uv, downloads: Downloads, links: Sequence[str] 
 
 def python_links(python: str, cpu: str) -> list[str]:
     try:
-        return conda.links_to(conda.solve([f"python {python}.* *cp*"], conda.System(cpu, _OLDEST_GLIBC)))
+        return conda.links_to(conda.solve([f"python {python}.* *cp*"], conda.CondaPlatform(cpu, _OLDEST_GLIBC)))
     except (conda.Unsolvable, Unknown) as error:
         message = f"conda-forge gave no Python {python}: {str(error)[:200]}"
         raise Unknown("index-unreachable", message, f"Install it, as with `uv python install {python}`.") from None

@@ -24,7 +24,7 @@ from envbuild.suite.confinement import WITHOUT_GPU, why_unavailable
 from envbuild.suite.entries import SECONDS, Attempt, try_entry
 from envbuild.suite.trial.records import Trial
 from envbuild.suite.trial.run import Tried, run_trial
-from envbuild.suite.trial.shelter import Setting
+from envbuild.suite.trial.shelter import TrialSetting
 from envbuild.suite.trial.verdict import FAILED, complaint, judge
 from envbuild.virtualenv.activation import activated_variables, write_activation
 from envbuild.virtualenv.install import Venv
@@ -33,7 +33,7 @@ from envbuild.virtualenv.steps import Installation
 from envbuild.world.processes import Show
 
 
-class Outcome(NamedTuple):
+class RehearsalResult(NamedTuple):
     attempts: list[Attempt]  # up to the first that failed, and not for want of this machine
     unbuilt: str = ""  # a source package that did not build, before any entry was tried
     unbuilt_log: str = ""
@@ -46,7 +46,7 @@ class Outcome(NamedTuple):
         """The error to mend."""
         if self.trained and self.verdict and self.verdict.cause == FAILED:
             return self.trained.error or Attempt("The training", complaint(self.trained))
-        return next((one for one in self.attempts if one.error and not one.needs_the_machine), None)
+        return next((attempt for attempt in self.attempts if attempt.error and not attempt.needs_the_machine), None)
 
     @property
     def progress(self) -> tuple[int, ...]:
@@ -57,7 +57,7 @@ class Outcome(NamedTuple):
         return 0, len(self.attempts), self.attempts[-1].line if self.attempts else 0
 
 
-class Training(NamedTuple):
+class TrainingAccess(NamedTuple):
     """How the request's command may run."""
 
     is_trusted: bool = False  # it gets the network, the credentials and the home
@@ -67,12 +67,14 @@ class Training(NamedTuple):
 class Rehearsal:
     """It takes the steps of `install`, less those that need nvcc."""
 
-    def __init__(self, scratch: Path, tree: Tree, uv: Uv, matrix: Matrix, progress: Show, training: Training) -> None:
+    def __init__(
+        self, scratch: Path, tree: Tree, uv: Uv, matrix: Matrix, progress: Show, training: TrainingAccess
+    ) -> None:
         self._matrix, self._progress, self._training = matrix, progress, training
         self._venv, self._project = Venv(scratch / "venv", uv), tree.root
         self._templates = load_templates()
 
-    def run(self, environment: Environment) -> Outcome:
+    def run(self, environment: Environment) -> RehearsalResult:
         files, _ = render(environment, self._templates, self._matrix, Config(environment.plan.wanted.request))
         outcome = self._install_and_import(environment, files)
         if outcome.unbuilt or outcome.failure or not environment.plan.wanted.request.command:
@@ -88,10 +90,10 @@ class Rehearsal:
         variables |= activated_variables(self._venv)
         if not has_gpu:
             variables |= WITHOUT_GPU
-        setting = Setting(self._project, self._venv.python, SECONDS, variables, self._training.is_trusted)
+        setting = TrialSetting(self._project, self._venv.python, SECONDS, variables, self._training.is_trusted)
         return run_trial(Trial(request.command, str(self._project)), trial_rules(self._matrix), setting)
 
-    def _install_and_import(self, environment: Environment, files: Mapping[str, str]) -> Outcome:
+    def _install_and_import(self, environment: Environment, files: Mapping[str, str]) -> RehearsalResult:
         plan = environment.plan
         if sys.platform != "linux" or platform.machine() != plan.wanted.platform.cpu:
             message = f"The lock is for {plan.wanted.platform.oci}, and cannot be installed on this machine."
@@ -116,10 +118,10 @@ class Rehearsal:
             if not error.unbuildable and "Failed to build" not in error.explanation:  # no change of request helps
                 message = f"uv could not install the lock.\n{error.explanation}"
                 raise Unknown("build-unfinished", message, "Check the disk and the indexes, and try again.") from None
-            return Outcome([], error.unbuildable[0] if error.unbuildable else "a package", error.explanation)
+            return RehearsalResult([], error.unbuildable[0] if error.unbuildable else "a package", error.explanation)
         write_activation(self._venv, recipe, self._project, False, self._templates)
         if why_unavailable():  # no entry will run, so its packages need not be built
-            return Outcome(self._try(environment), left_out=left_out)
+            return RehearsalResult(self._try(environment), left_out=left_out)
         include = plan.wanted.request.include
         steps.own_packages([package for package in own if not package.native], self._project, include, jobs=1)
         attempts = self._try(environment)
@@ -130,7 +132,7 @@ class Rehearsal:
         assert environment.workspace
         packages = (*environment.sources.locals, *environment.workspace.editable)
         with_cuda = [local.name for local in packages if local.native and local.cuda]
-        return Outcome(attempts, left_out=(*left_out, *with_cuda))
+        return RehearsalResult(attempts, left_out=(*left_out, *with_cuda))
 
     def _without_nvcc(self, locks: Locks, with_compiled: bool) -> Locks:
         wanted = ("packages", "cuda") if self._training.has_gpu else ("packages",)

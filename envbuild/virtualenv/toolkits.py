@@ -12,7 +12,7 @@ from platformdirs.unix import Unix
 from rattler.package_streaming import extract
 
 from envbuild.image.scripts.conda import set_prefix
-from envbuild.world.downloads import Downloads, File, file_of
+from envbuild.world.downloads import Downloads, LockedFile, file_of
 from envbuild.world.files import writing
 
 _AT_ONCE = 4
@@ -26,7 +26,7 @@ def unpack_toolkit(links: Sequence[str], folder: Path, downloads: Downloads) -> 
             set_prefix(unpacked / "info", folder)
 
 
-def _unpacked(file: File, downloads: Downloads) -> Path:
+def _unpacked(file: LockedFile, downloads: Downloads) -> Path:
     """rattler unpacks it, since a machine with no root may lack zstd."""
     cache = Unix("envbuild").user_cache_path / "conda"
     unpacked = cache / file.sha256

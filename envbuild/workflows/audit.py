@@ -9,7 +9,7 @@ from pathlib import Path
 from envbuild.audit.search import Loader
 from envbuild.audit.verdict import Audit, audit
 from envbuild.binaries import archives
-from envbuild.binaries.tree import Tree
+from envbuild.binaries.tree import BinaryTree
 from envbuild.core.errors import BadInput, Unknown
 from envbuild.core.reference import Reference
 from envbuild.folder.lock import LOCK, Lock
@@ -45,7 +45,7 @@ def audit_target(target: str, request: Request, matrix: Matrix, engine: str, pro
 
 
 def audit_venv(venv: Path, lock: Lock, library_path: list[str], matrix: Matrix) -> Audit:
-    """For the GPUs and the driver of the lock, as a build's audit is."""
+    """Audit a venv for the lock's GPUs and driver, as a build audits its image."""
     gpus = tuple(matrix.gpus.find(gpu.name) for gpu in lock.plan.gpus)
     driver = lock.plan.forward_compat or read_driver(lock.request.driver)
     loader = Loader((*library_path, *_library_path(os.environ)), frozenset(loadable_libraries()))
@@ -86,7 +86,7 @@ def audit_image(
     return audit(tree, gpus, driver, Loader(_library_path(variables)), matrix)
 
 
-def _read_file(path: Path) -> Tree:
+def _read_file(path: Path) -> BinaryTree:
     if not os.path.isfile(path):
         raise BadInput(f"{path} is not a regular file, or is a link that leads nowhere.", "Give the file itself.")
     if path.suffix == ".whl":

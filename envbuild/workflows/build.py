@@ -11,7 +11,7 @@ from envbuild.core.errors import BadInput
 from envbuild.core.findings import OK, WARN, Finding, ranked, verdict
 from envbuild.core.reference import Reference
 from envbuild.core.secrets import redact
-from envbuild.folder.drift import unlocked_edits
+from envbuild.folder.drift import warn_of_unlocked_edits
 from envbuild.folder.lock import DEV_DOCKERFILE, Lock
 from envbuild.folder.members import members
 from envbuild.folder.migrate import unrecorded_source
@@ -96,15 +96,19 @@ def build(folder: Path, lock: Lock, engine: Engine, matrix: Matrix, options: Bui
     _check(options)
     settings = settings_for(folder, lock, matrix)
     with build_context(folder, lock) as context:
-        job = _job(context, lock, options)
+        job = _make_job(context, lock, options)
         _build(job, engine, settings, options)
         findings = context.findings + (_verify(job, engine, settings, options) if options.verify else [])
-    findings += unlocked_edits(folder, lock) + unrecorded_source(folder, lock) + _system_source(lock, engine, options)
+    findings += (
+        warn_of_unlocked_edits(folder, lock)
+        + unrecorded_source(folder, lock)
+        + _report_system_source(lock, engine, options)
+    )
     if not options.check:
         message = "The build's last checks were left out, so nothing shows that the image's packages import."
         findings.append(Finding("imports-unproven", WARN, message, "Run `envbuild smoke` where the image can run."))
     if lock.request.project:
-        findings += [Finding(*one) for one in json.loads(engine.read_file(lock.image, WARNINGS) or "[]")]
+        findings += [Finding(*finding) for finding in json.loads(engine.read_file(lock.image, WARNINGS) or "[]")]
     audited = None
     if options.audit:
         gpus = tuple(matrix.gpus.find(gpu.name) for gpu in lock.plan.gpus)
@@ -125,7 +129,7 @@ def build(folder: Path, lock: Lock, engine: Engine, matrix: Matrix, options: Bui
 
 
 def build_dev_layer(folder: Path, lock: Lock, engine: Engine, matrix: Matrix, options: BuildOptions) -> None:
-    """On top of the folder's image, which the engine has."""
+    """Build the tools' layer on top of the folder's image, which the engine must have."""
     job = BuildJob(folder, folder, (lock.dev_image,), lock.plan.platform, {}, dockerfile=DEV_DOCKERFILE)
     _build(job, engine, settings_for(folder, lock, matrix), options)
 
@@ -141,7 +145,7 @@ def _check(options: BuildOptions) -> None:
         )
 
 
-def _job(context: BuildContext, lock: Lock, options: BuildOptions) -> BuildJob:
+def _make_job(context: BuildContext, lock: Lock, options: BuildOptions) -> BuildJob:
     arguments = {"APT_MIRROR": options.apt_mirror, "MAX_JOBS": str(options.jobs or "")}
     if not options.check:
         arguments["CHECK"] = "no"
@@ -162,7 +166,7 @@ def _build(job: BuildJob, engine: Engine, settings: Settings, options: BuildOpti
         raise build_error(done.tail, done.errors)
 
 
-def _system_source(lock: Lock, engine: Engine, options: BuildOptions) -> list[Finding]:
+def _report_system_source(lock: Lock, engine: Engine, options: BuildOptions) -> list[Finding]:
     if options.apt_mirror or not lock.system_packages:
         return []
     if engine.read_file(lock.image, "/etc/envbuild/system-packages").strip() != "base":

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from envbuild.core.findings import Finding
-from envbuild.folder.drift import unlocked_edits
+from envbuild.folder.drift import warn_of_unlocked_edits
 from envbuild.folder.lock import Lock
 from envbuild.folder.store import require_one_lock
 from envbuild.matrix.catalogue import Matrix
@@ -34,4 +34,4 @@ def make_bundle(target: Path, folder: Path, matrix: Matrix, progress: Show) -> B
     python = python_links(lock.plan.python, read_platform(lock.plan.platform, "linux", ()).cpu)
     bundle = gather(target, read_files(folder, lock), python, Uv(settings_for(folder, lock, matrix)), progress)
     size = sum((bundle.files / name).stat().st_size for name in bundle.hashes)
-    return Bundled(lock, unlocked_edits(folder, lock), target, len(bundle.hashes), size)
+    return Bundled(lock, warn_of_unlocked_edits(folder, lock), target, len(bundle.hashes), size)

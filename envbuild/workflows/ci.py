@@ -39,7 +39,7 @@ def write_pipeline(system: str, folder: Path, force: bool) -> str:
 
 
 def _listed_stages(text: str) -> list[str]:
-    """None if the file cannot be read, which GitLab will report itself."""
+    """The pipeline's stages, or None if the file cannot be read, which GitLab will report itself."""
     import yaml
 
     try:
@@ -51,7 +51,7 @@ def _listed_stages(text: str) -> list[str]:
 
 
 def _installed_from() -> str:
-    """Where this envbuild came from, if a runner could get it there too."""
+    """The source of this envbuild, if a runner could install it from there too."""
     try:
         origin = json.loads(metadata.distribution("envbuild").read_text("direct_url.json") or "{}")
     except metadata.PackageNotFoundError:

@@ -15,7 +15,7 @@ from envbuild.diagnose.pieces import read_pieces
 from envbuild.diagnose.rank import Diagnosis, diagnose
 from envbuild.diagnose.situation import Situation, in_workspace, read_situation
 from envbuild.diagnose.symptoms import SymptomFinder
-from envbuild.diagnose.workspace import Held, Workspace
+from envbuild.diagnose.workspace import FolderLimit, NearbyFolder
 from envbuild.folder.pins import parse_pins
 from envbuild.folder.store import read_lock
 from envbuild.matrix.catalogue import Matrix
@@ -59,7 +59,7 @@ def _defines(project: Path | None, name: str) -> bool:
     return False
 
 
-def read_workspace(project: Path, matrix: Matrix) -> Workspace:
+def read_workspace(project: Path, matrix: Matrix) -> NearbyFolder:
     """A lock or a file that cannot be read is left out: `make` reports that, and the log is still worth reading."""
     files = tuple(name for name in DEPENDENCY_FILES if (project / name).is_file())
     for read in (_from_lock, _from_files):
@@ -68,10 +68,10 @@ def read_workspace(project: Path, matrix: Matrix) -> Workspace:
                 return workspace
         except EnvbuildError:
             continue
-    return Workspace(files)
+    return NearbyFolder(files)
 
 
-def _from_lock(project: Path, files: tuple[str, ...], matrix: Matrix) -> Workspace | None:
+def _from_lock(project: Path, files: tuple[str, ...], matrix: Matrix) -> NearbyFolder | None:
     for folder in (DEFAULT_FOLDER, "."):
         lock = read_lock(project / folder)
         if not lock or lock.environments:
@@ -82,12 +82,12 @@ def _from_lock(project: Path, files: tuple[str, ...], matrix: Matrix) -> Workspa
         required_by: tuple[str, ...] = ()
         if name in pins:
             required_by = pins[name].via
-        held = Held(name, lock.plan.version, source.as_posix(), required_by)
-        return Workspace(files, (held,), tuple(gpu.name for gpu in lock.plan.gpus))
+        held = FolderLimit(name, lock.plan.version, source.as_posix(), required_by)
+        return NearbyFolder(files, (held,), tuple(gpu.name for gpu in lock.plan.gpus))
     return None
 
 
-def _from_files(project: Path, files: tuple[str, ...], matrix: Matrix) -> Workspace | None:
+def _from_files(project: Path, files: tuple[str, ...], matrix: Matrix) -> NearbyFolder | None:
     """A framework that a file pins or caps is taken at the newest release that it allows."""
     for file in files:
         held = []
@@ -98,9 +98,9 @@ def _from_files(project: Path, files: tuple[str, ...], matrix: Matrix) -> Worksp
                 continue
             allowed = list(dependency.requirement.specifier.filter(framework.releases))
             if dependency.exact:
-                held.append(Held(framework.name, dependency.exact.partition("+")[0], file))
+                held.append(FolderLimit(framework.name, dependency.exact.partition("+")[0], file))
             elif allowed and allowed[0] != framework.releases[0]:
-                held.append(Held(framework.name, allowed[0], file))
+                held.append(FolderLimit(framework.name, allowed[0], file))
         if held:
-            return Workspace(files, tuple(held))
+            return NearbyFolder(files, tuple(held))
     return None

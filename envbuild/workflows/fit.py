@@ -39,7 +39,7 @@ SHARDING = {
 SHARDING["fsdp"] = SHARDING["zero3"]
 
 
-class Training(NamedTuple):
+class TrainingSetup(NamedTuple):
     params: float
     precision: str = "fp32"
     optimizer: str = "adam"
@@ -67,12 +67,12 @@ class Training(NamedTuple):
 
 class Fit(NamedTuple):
     findings: list[Finding]
-    training: Training
+    training: TrainingSetup
     gpus: tuple[Gpu, ...]
 
 
 def fit_model(
-    params: str, lora: str, names: tuple[str, ...], memory: float | None, settings: Training, matrix: Matrix
+    params: str, lora: str, names: tuple[str, ...], memory: float | None, settings: TrainingSetup, matrix: Matrix
 ) -> Fit:
     """`params` and `lora` are counts as a person writes them. They complete `settings`."""
     training = settings._replace(params=read_count(params, "--params"))
@@ -93,7 +93,7 @@ def memory_of_model(model: Model, gpu_memory: int | None, matrix: Matrix) -> str
     precision = _OF_A_DTYPE.get(model.precision, "fp32")
     if PRECISIONS[precision][0] < 2 and not adapters:
         precision = "bf16"
-    training = Training(model.parameters, precision, optimiser, adapters)
+    training = TrainingSetup(model.parameters, precision, optimiser, adapters)
     options = f"--params {model.parameters} --precision {precision} --optimizer {optimiser}"
     if adapters:
         options += f" --lora {adapters}"
@@ -116,7 +116,7 @@ def read_count(text: str, option: str, whole: float = 0) -> float:
     return count
 
 
-def _judge(training: Training, gpus: tuple[Gpu, ...], models: list[Gpu]) -> list[Finding]:
+def _judge(training: TrainingSetup, gpus: tuple[Gpu, ...], models: list[Gpu]) -> list[Finding]:
     if PRECISIONS[training.precision][0] < 2 and not training.lora:
         raise BadInput(f"{training.precision} weights cannot be trained themselves.", "Add --lora, such as --lora 1%.")
     floor = f"Weights, gradients and optimiser state need {gib(training.floor)}"
@@ -125,7 +125,7 @@ def _judge(training: Training, gpus: tuple[Gpu, ...], models: list[Gpu]) -> list
     return [_on_gpu(training, gpu, floor, models) for gpu in gpus]
 
 
-def _on_gpu(training: Training, gpu: Gpu, floor: str, models: list[Gpu]) -> Finding:
+def _on_gpu(training: TrainingSetup, gpu: Gpu, floor: str, models: list[Gpu]) -> Finding:
     if not gpu.memory:
         return Finding("unknown-memory", UNKNOWN, f"{floor}, and the memory of {gpu} is not known.", "Give --memory.")
     if enough := [size for size in gpu.memory if size * GIB >= training.floor]:
@@ -137,7 +137,7 @@ def _on_gpu(training: Training, gpu: Gpu, floor: str, models: list[Gpu]) -> Find
     return Finding("out-of-memory", FAIL, message, "\n".join([*fix, _larger(training, models)]).strip())
 
 
-def _cheaper(training: Training, room: float) -> Iterator[str]:
+def _cheaper(training: TrainingSetup, room: float) -> Iterator[str]:
     adapters = training.lora or training.params / 100
     lora = "" if training.lora else " --lora 1%"
     changes = {
@@ -157,7 +157,7 @@ def _cheaper(training: Training, room: float) -> Iterator[str]:
             yield f"  {options}: {gib(changed.floor)}"
 
 
-def _larger(training: Training, models: list[Gpu]) -> str:
+def _larger(training: TrainingSetup, models: list[Gpu]) -> str:
     sizes = {(size, gpu.name) for gpu in models for size in gpu.memory if size * GIB >= training.floor}
     if not sizes:
         return ""

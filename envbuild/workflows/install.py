@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from envbuild.core.errors import BadInput, EnvbuildError, Failed, Unknown
 from envbuild.core.findings import FAIL, WARN, Finding, ranked, verdict
-from envbuild.folder.drift import unlocked_edits
+from envbuild.folder.drift import warn_of_unlocked_edits
 from envbuild.folder.lock import DEV_LOCK, Lock
 from envbuild.folder.migrate import migrate_recipe
 from envbuild.folder.pins import Move
@@ -94,15 +94,15 @@ def install(folder: Path, venv: Path, matrix: Matrix, options: InstallOptions) -
     findings = host.judge_gpus(lock.plan, cards, matrix)
     if verdict(findings) == FAIL and not options.force:
         elsewhere = " If the environment is for other machines, add --force."
-        return Installed(lock, venv, [one._replace(fix=one.fix + elsewhere) for one in ranked(findings)])
-    findings = [one._replace(severity=WARN) for one in findings] + unlocked_edits(folder, lock)
-    system = _system_packages(lock, locks, recipe)
+        return Installed(lock, venv, [finding._replace(fix=finding.fix + elsewhere) for finding in ranked(findings)])
+    findings = [finding._replace(severity=WARN) for finding in findings] + warn_of_unlocked_edits(folder, lock)
+    system = _list_system_packages(lock, locks, recipe)
     lacking = host.lacking(system)
-    for finding in _lacks(lacking):
+    for finding in _report_lacking(lacking):
         options.progress(finding.text())  # now, since a build may fail for want of them
 
     uv, templates = Uv(settings_for(folder, lock, matrix)), load_templates()
-    jobs = options.jobs or _fitting_jobs(locks, matrix)
+    jobs = options.jobs or _count_jobs(locks, matrix)
     bundle = None
     if options.bundle:
         options.progress(f"Checking the files in {options.bundle}")
@@ -115,12 +115,12 @@ def install(folder: Path, venv: Path, matrix: Matrix, options: InstallOptions) -
             steps.locked_packages(files, templates, jobs)
             steps.own_packages(recipe.packages, project, lock.request.include, jobs)
         except NoSolution as error:
-            raise _explained(error, lacking) from None
+            raise _explain_failure(error, lacking) from None
         libraries = write_activation(steps.venv, recipe, project, "compat" in locks.conda, templates)
         moved = steps.finish(folder.resolve(), lock.image, dev_image)
-        findings += steps.findings + _lacks(lacking)
+        findings += steps.findings + _report_lacking(lacking)
         if options.check:
-            findings += _final_checks(steps, project, lock, libraries, matrix, options)
+            findings += _run_checks(steps, project, lock, libraries, matrix, options)
 
     notes = list(steps.notes)
     if lock.request.steps:
@@ -134,13 +134,13 @@ def install(folder: Path, venv: Path, matrix: Matrix, options: InstallOptions) -
     return Installed(lock, venv, ranked(findings), tuple(moved), system, tuple(notes), True, options.check)
 
 
-def _fitting_jobs(locks: Locks, matrix: Matrix) -> int:
+def _count_jobs(locks: Locks, matrix: Matrix) -> int:
     rows = [matrix.packages.compiled(name) for name in locks.names]
     gigabytes = max([matrix.extensions.rules.gigabytes, *(row.gigabytes for row in rows if row)])
     return fitting(gigabytes, len(os.sched_getaffinity(0)), Path("/"))
 
 
-def _system_packages(lock: Lock, locks: Locks, recipe: Recipe) -> tuple[str, ...]:
+def _list_system_packages(lock: Lock, locks: Locks, recipe: Recipe) -> tuple[str, ...]:
     packages = {*lock.system_packages, *recipe.headers}
     if locks.compiled or any(package.native or package.cuda for package in recipe.packages):
         packages.update(COMPILERS)
@@ -149,7 +149,7 @@ def _system_packages(lock: Lock, locks: Locks, recipe: Recipe) -> tuple[str, ...
     return tuple(sorted(packages))
 
 
-def _lacks(packages: list[str] | None) -> list[Finding]:
+def _report_lacking(packages: list[str] | None) -> list[Finding]:
     if not packages:
         return []
     message = (
@@ -159,7 +159,7 @@ def _lacks(packages: list[str] | None) -> list[Finding]:
     return [Finding("missing-tool", WARN, message, fix)]
 
 
-def _explained(error: NoSolution, lacking: list[str] | None) -> EnvbuildError:
+def _explain_failure(error: NoSolution, lacking: list[str] | None) -> EnvbuildError:
     said = error.explanation
     if "matching platform tag" in said:
         message = f"A locked package has no wheel for this machine's glibc, {host.glibc()}.\n{said}"
@@ -174,7 +174,7 @@ def _explained(error: NoSolution, lacking: list[str] | None) -> EnvbuildError:
     )
 
 
-def _final_checks(
+def _run_checks(
     steps: Installation, project: Path, lock: Lock, libraries: list[str], matrix: Matrix, options: InstallOptions
 ) -> list[Finding]:
     from envbuild.virtualenv.checks import Checks

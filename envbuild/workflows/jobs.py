@@ -25,7 +25,7 @@ from envbuild.world.processes import Show
 from envbuild.world.settings import Settings, read_settings
 
 
-class Source(NamedTuple):
+class JobFolder(NamedTuple):
     """An image that is named with no folder has none of this."""
 
     lock: Lock | None = None
@@ -44,7 +44,7 @@ def default_folder(locations: list[Location], image: str) -> Path | None:
 
 
 def locations_for(given: Sequence[str], folder: Path | None, image: str, progress: Show) -> list[Location]:
-    """Those of --on. With none, the one in the folder's [run] table, or this machine."""
+    """The targets of --on. With none, the one in the folder's [run] table, or this machine."""
     folder = folder or Path(DEFAULT_FOLDER)
     config = parse_config_unless_damaged(read_text(folder / CONFIG))
     saved = parse_location(config.run.on if config and config.run.on else "local")
@@ -54,7 +54,7 @@ def locations_for(given: Sequence[str], folder: Path | None, image: str, progres
     return [location_for(image, location) for location in locations]
 
 
-def read_source(folder: Path) -> Source:
+def read_source(folder: Path) -> JobFolder:
     lock = require_one_lock(folder)
     pins = parse_pins(read_text(folder / "requirements.lock") or "")
     config = read_config(folder)
@@ -62,7 +62,7 @@ def read_source(folder: Path) -> Source:
         folder = from_folder(folder, "..")
         config = read_config(folder)
     settings = with_paths_from(folder, config.run if config else RunSettings())
-    return Source(lock, pins, from_folder(folder, lock.request.root), settings)
+    return JobFolder(lock, pins, from_folder(folder, lock.request.root), settings)
 
 
 def settings_for(folder: Path, lock: Lock, matrix: Matrix) -> Settings:
@@ -84,7 +84,7 @@ def with_paths_from(place: Path, settings: RunSettings) -> RunSettings:
     return settings._replace(mounts=tuple(mounts))
 
 
-def with_usual_variables(settings: RunSettings, source: Source, location: Location, matrix: Matrix) -> RunSettings:
+def with_usual_variables(settings: RunSettings, source: JobFolder, location: Location, matrix: Matrix) -> RunSettings:
     """A value that the person gives comes first, then one that is passed from their shell, then the matrix's."""
     passed = (*matrix.running.passed, *settings.passed)
     request = source.lock.request if source.lock else Request()

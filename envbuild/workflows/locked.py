@@ -11,14 +11,14 @@ from envbuild.core.findings import FAIL, Finding
 from envbuild.core.versions import within
 from envbuild.folder.basis import digest, digest_files
 from envbuild.folder.config import WITH_FILES, Config
-from envbuild.folder.drift import RUN_MAKE, edited_inputs, files_differ, find_drift
+from envbuild.folder.drift import RUN_MAKE, files_differ, find_drift, find_edited_inputs
 from envbuild.folder.lock import CPU_LOCK, DEV_LOCK, LOCK, Lock, fingerprint
 from envbuild.folder.members import member_requests
 from envbuild.folder.previous import read_previous
 from envbuild.folder.store import read_lock
 from envbuild.folder.update import read_config
 from envbuild.matrix.catalogue import Matrix
-from envbuild.projects.build_context import named
+from envbuild.projects.build_context import list_names
 from envbuild.projects.dev_tools import read_dev_tools
 from envbuild.projects.name_ranges import missing_by_package
 from envbuild.projects.normalise import normalise
@@ -44,7 +44,7 @@ def check_locked(config: Config, folder: Path, matrix: Matrix, options: MakeOpti
                 findings.append(
                     Finding("drift", FAIL, f"`with` in {CONFIG} differs from the lock in {word}.", RUN_MAKE)
                 )
-        findings += _project_drift(config, folder, lock, matrix, options, is_drifting=bool(findings))
+        findings += _find_project_drift(config, folder, lock, matrix, options, is_drifting=bool(findings))
     for name, request in requests.items():
         member = config.for_member(request)
         found = check_locked(member, folder / name, matrix, options)
@@ -55,13 +55,13 @@ def check_locked(config: Config, folder: Path, matrix: Matrix, options: MakeOpti
     return findings
 
 
-def _project_drift(
+def _find_project_drift(
     config: Config, folder: Path, lock: Lock, matrix: Matrix, options: MakeOptions, is_drifting: bool
 ) -> list[Finding]:
-    changes = _changes(config, folder, lock, matrix)
+    changes = _list_changes(config, folder, lock, matrix)
     if not changes:
         return []
-    lacks_a_file = any(change.missing for change in edited_inputs(folder, lock))
+    lacks_a_file = any(change.missing for change in find_edited_inputs(folder, lock))
     if not (is_drifting or lacks_a_file or _breaks_a_requirement(folder, lock, matrix)):
         try:
             made = make_environment(config, folder, matrix, options)
@@ -71,7 +71,7 @@ def _project_drift(
             if made.image == lock.image and _has_its_side_locks(made, lock):
                 return []
             if made.moved:
-                changes.append(f"`make` would move {named([move.name for move in made.moved])}.")
+                changes.append(f"`make` would move {list_names([move.name for move in made.moved])}.")
     return [Finding("drift", FAIL, " ".join(changes), RUN_MAKE)]
 
 
@@ -99,10 +99,10 @@ def _breaks_a_requirement(folder: Path, lock: Lock, matrix: Matrix) -> bool:
     return False
 
 
-def _changes(config: Config, folder: Path, lock: Lock, matrix: Matrix) -> list[str]:
+def _list_changes(config: Config, folder: Path, lock: Lock, matrix: Matrix) -> list[str]:
     changes = []
     if files_differ(folder, lock, digest_files(lock.request, folder, matrix)):
-        changes += [str(change) for change in edited_inputs(folder, lock)] or [
+        changes += [str(change) for change in find_edited_inputs(folder, lock)] or [
             "The project's build files have changed."
         ]
     if not lock.basis:
@@ -113,7 +113,7 @@ def _changes(config: Config, folder: Path, lock: Lock, matrix: Matrix) -> list[s
     if lock.request.project and found.names_digest != lock.basis.names:
         releases = {name: pin.version for name, pin in read_previous(folder).pins.items() if pin.version}
         if lacking := missing_by_package(found.names, matrix.by_usual_name(releases)):
-            changes.append(f"The code uses names that the locked {named(list(lacking))} lacks.")
+            changes.append(f"The code uses names that the locked {list_names(list(lacking))} lacks.")
     if lock.basis.dev and digest(read_dev_tools(lock.request, folder, matrix).lines) != lock.basis.dev:
         changes.append("The project has other development tools than when it was locked.")
     if digest(matrix.rules) != lock.basis.rules:

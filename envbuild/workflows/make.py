@@ -34,7 +34,7 @@ class MadeFolder(NamedTuple):
     is_dry_run: bool = False
 
     def fields(self) -> dict[str, Any]:
-        """Those of the JSON result, beside the findings."""
+        """The fields of the JSON result, beside the findings."""
         fields: dict[str, Any] = {"folder": str(self.folder), "plan": None}
         if "" in self.environments:
             fields |= self.environments[""].fields()
@@ -82,7 +82,7 @@ def make(given: Request, folder: Path, matrix: Matrix, options: MakeOptions) -> 
 
 
 def _make_several(config: Config, folder: Path, matrix: Matrix, options: MakeOptions) -> MadeFolder:
-    """All are written, or none."""
+    """Make each environment of a [matrix]. All are written, or none."""
     requests = member_requests(config)
     _require_locked(options, [folder / name for name in requests])
     environments, contents, findings = {}, {}, []
@@ -95,7 +95,7 @@ def _make_several(config: Config, folder: Path, matrix: Matrix, options: MakeOpt
     if len(contents) < len(environments):
         unwritten = {name: made._replace(image="", moved=()) for name, made in environments.items()}
         return MadeFolder(folder, ranked(findings), unwritten)
-    files = group_files({name: one.lock for name, one in contents.items()}, load_templates())
+    files = group_files({name: member.lock for name, member in contents.items()}, load_templates())
     contents[""] = Contents(files, config, Lock(config.request, {}, environments=tuple(environments)))
     if not options.dry_run:
         write_folder(folder, contents, options.force)

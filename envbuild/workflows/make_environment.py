@@ -15,7 +15,7 @@ from envbuild.folder.demands import Demands
 from envbuild.folder.environment import Environment
 from envbuild.folder.lock import Lock, fingerprint
 from envbuild.folder.pins import Move, moves, parse_pins
-from envbuild.folder.previous import PreviousLock, read_previous, what_stays
+from envbuild.folder.previous import PreviousLock, read_previous, select_kept_pins
 from envbuild.folder.update import Contents
 from envbuild.image.assemble import Parts, assemble
 from envbuild.image.base import Bases, judge_base
@@ -28,9 +28,9 @@ from envbuild.render.smoke_config import expected_on_host
 from envbuild.render.templates import load_templates
 from envbuild.resolve.conflicts import Refused
 from envbuild.settle.capture import differences
+from envbuild.settle.planner import Draft
 from envbuild.settle.project import OpenProject
 from envbuild.settle.side_locks import add_side_locks
-from envbuild.settle.solving import Solved
 from envbuild.stack.alternatives import Alternative
 from envbuild.stack.decided import saved_part
 from envbuild.stack.request import Request, read_hardware, require_sound
@@ -95,80 +95,84 @@ def make_environment(config: Config, folder: Path, matrix: Matrix, options: Make
         project = OpenProject(config, folder, hardware, matrix, options.progress)
         if previous.lock:
             project.remember(previous.lock, is_upgrade=options.upgrade or bool(options.upgrade_packages))
-        kept = PreviousLock() if options.upgrade else what_stays(previous, project.request, options.upgrade_packages)
+        kept = (
+            PreviousLock() if options.upgrade else select_kept_pins(previous, project.request, options.upgrade_packages)
+        )
         bases.start(config.request.base_image)
         templates = background.submit(load_templates, "Dockerfile", "Makefile")
-        background.submit(expected_on_host, (), project.solving.matrix)  # it reads rows that `render` will want
+        background.submit(expected_on_host, (), project.planner.matrix)  # it reads rows that `render` will want
 
-        def environment_of(solved: Solved) -> Environment:
-            if config.member and (config.request.source or solved.project.locals):
+        def environment_of(draft: Draft) -> Environment:
+            if config.member and (config.request.source or draft.project.locals):
                 message = "An environment of a [matrix] cannot hold the project's own source."
                 raise BadInput(message, "Give it a folder of its own.")
-            parts = Parts(solved.request, solved.project, solved.dependencies, solved.resolution, project.overview)
-            return assemble(parts, folder, kept, bases, project.solving.resolver)
+            parts = Parts(draft.request, draft.project, draft.dependencies, draft.resolution, project.overview)
+            return assemble(parts, folder, kept, bases, project.planner.resolver)
 
         unmeasured: list[Finding] = []
         rehearsed = None
         try:
             request, start = project.upgraded(kept, everything=options.upgrade)
-            solved = project.settle(request, start)
+            draft = project.settle(request, start)
             if options.measure:
                 from envbuild.workflows.measure_lock import measure_unjudged
 
-                with_new_rows, unmeasured = measure_unjudged(solved.resolution, project.solving.resolver)
+                with_new_rows, unmeasured = measure_unjudged(draft.resolution, project.planner.resolver)
                 if with_new_rows:  # they may change the choice, and what is chosen then may be unjudged in turn
                     return make_environment(asked, folder, with_new_rows, options)
             if options.mend and project.overview:
-                solved, rehearsed = project.mend(request, start, environment_of, options.command_is_typed)
+                draft, rehearsed = project.mend(request, start, environment_of, options.command_is_typed)
         except Refused as refused:
             return Made(refused.findings, alternatives=refused.alternatives)
-        side = add_side_locks(environment_of(solved), config.with_files, solved, kept, project.solving)
+        side = add_side_locks(environment_of(draft), config.with_files, draft, kept, project.planner)
     environment, basis = side.environment, project.basis._replace(dev=side.dev_digest)
-    files, image = render(environment, templates.result(), project.solving.matrix, config)
+    files, image = render(environment, templates.result(), project.planner.matrix, config)
 
     plan, base = environment.plan.summary(), environment.base
-    held = [hold for hold in solved.held if all(hold.requirement != limit.requirement for limit in plan.limits)]
-    plan = plan._replace(notes=(*plan.notes, *solved.notes, *notes), limits=(*plan.limits, *held))
-    findings = [*project.findings(solved, rehearsed), *environment.sources.findings]
+    held = [hold for hold in draft.held if all(hold.requirement != limit.requirement for limit in plan.limits)]
+    plan = plan._replace(notes=(*plan.notes, *draft.notes, *notes), limits=(*plan.limits, *held))
+    findings = [*project.findings(draft, rehearsed), *environment.sources.findings]
     findings += [*side.findings, *unmeasured, *base.findings, *judge_base(base.image, plan.python, matrix)]
-    contents = Contents(files, config.saving(solved.request), _lock(solved, basis, plan, environment, image))
-    moved = _moves(previous, environment)
+    contents = Contents(files, config.saving(draft.request), _make_lock(draft, basis, plan, environment, image))
+    moved = _list_moves(previous, environment)
     if options.is_capturing:
-        moved = tuple(differences(solved))
+        moved = tuple(differences(draft))
     elif not previous.lock and not config.request.captured:
-        for venv in venvs_in(from_folder(folder, solved.request.root), matrix)[:1]:
+        for venv in venvs_in(from_folder(folder, draft.request.root), matrix)[:1]:
             project.notes.append(f"If {venv} works, keep its releases by adding --from {shlex.quote(venv)}.")
     notes = [
         *side.notes,
         *project.notes,
-        *project.notes_on_files(solved),
+        *project.notes_on_files(draft),
         *environment.context.notes,
-        *_not_moved(kept, moved),
+        *_note_unmoved(kept, moved),
     ]
-    shown = plan._replace(notes=(*plan.notes, *notes), inferred=_not_shown_as_held(solved.request, plan))
+    shown = plan._replace(notes=(*plan.notes, *notes), inferred=_drop_shown_limits(draft.request, plan))
     return Made(ranked(findings), shown, (), image, base.reference, moved, contents, bool(asked.request.driver))
 
 
-def _not_moved(kept: PreviousLock, moved: tuple[Move, ...]) -> list[str]:
+def _note_unmoved(kept: PreviousLock, moved: tuple[Move, ...]) -> list[str]:
     unmoved = [name for name in kept.upgraded if all(move.name != name for move in moved)]
     return [
         f"{name} did not move. If it has a newer release, `envbuild why {name}` says what holds it." for name in unmoved
     ]
 
 
-def _not_shown_as_held(request: Request, plan: LockedPlan) -> tuple[Decision, ...]:
+def _drop_shown_limits(request: Request, plan: LockedPlan) -> tuple[Decision, ...]:
     held = {package_of(hold.requirement) for hold in plan.limits}
     holds = [
-        one for one in request.decided("constraints") if one.source in (Source.RULE, Source.GPU) and one.package in held
+        decision
+        for decision in request.decided("constraints")
+        if decision.source in (Source.RULE, Source.GPU) and decision.package in held
     ]
     return tuple(decision for decision in request.decisions if decision not in holds)
 
 
-def _lock(solved: Solved, basis: Basis, plan: LockedPlan, environment: Environment, image: str) -> Lock:
+def _make_lock(draft: Draft, basis: Basis, plan: LockedPlan, environment: Environment, image: str) -> Lock:
     return Lock(
-        solved.request,
+        draft.request,
         files={},
-        inputs={path: fingerprint(text) for path, text in sorted(solved.project.texts.items())},
+        inputs={path: fingerprint(text) for path, text in sorted(draft.project.texts.items())},
         plan=plan,
         image=image,
         context=environment.context.path,
@@ -178,11 +182,11 @@ def _lock(solved: Solved, basis: Basis, plan: LockedPlan, environment: Environme
         system_packages=environment.system,
         recipe=recipe_of(environment),
         basis=basis,
-        demands=Demands.of(solved.project, solved.pins),
+        demands=Demands.of(draft.project, draft.pins),
     )
 
 
-def _moves(previous: PreviousLock, environment: Environment) -> tuple[Move, ...]:
+def _list_moves(previous: PreviousLock, environment: Environment) -> tuple[Move, ...]:
     if not previous.lock:
         return ()
     changes, base = (

@@ -8,7 +8,7 @@ from envbuild.core.versions import version
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.locate import user_matrix
 from envbuild.measure.refresh import Refresh
-from envbuild.resolve.addons import unjudged, wheel_address
+from envbuild.resolve.addons import find_unjudged, wheel_address
 from envbuild.resolve.pin_stack import Resolution
 from envbuild.resolve.resolver import Resolver
 from envbuild.world.wheel_names import Link
@@ -22,7 +22,7 @@ class Measurement(NamedTuple):
 def measure_unjudged(resolution: Resolution, resolver: Resolver) -> Measurement:
     matrix = resolver.matrix
     refresh = Refresh(matrix, resolver.index, user_matrix(), resolver.progress)
-    for pin in unjudged(resolution, matrix):
+    for pin in find_unjudged(resolution, matrix):
         address = wheel_address(pin)
         filename = unquote(address.partition("?")[0].rpartition("/")[2])
         release = version(pin.version or filename.split("-")[1]).public

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from envbuild.core.errors import BadInput, Unknown
 from envbuild.core.findings import Finding
-from envbuild.folder.drift import unlocked_edits
+from envbuild.folder.drift import warn_of_unlocked_edits
 from envbuild.folder.lock import Lock
 from envbuild.folder.migrate import unrecorded_source
 from envbuild.folder.run_settings import WORKSPACE, Mount, RunSettings
@@ -24,7 +24,7 @@ from envbuild.runners.job import Job, Started, Watch, cache_folder, log_path
 from envbuild.runners.location import HOST, Location, parse_location
 from envbuild.workflows.in_venv import ChosenVenv, choose_venv, without_engine
 from envbuild.workflows.jobs import (
-    Source,
+    JobFolder,
     default_folder,
     launcher_for,
     locations_for,
@@ -68,7 +68,7 @@ def run(folder: Path | None, command: tuple[str, ...], matrix: Matrix, options: 
     _check(command, location, options)
     if not venv:
         folder = folder or default_folder([location], options.image)
-    source = read_source(folder) if folder else Source(project=Path.cwd())
+    source = read_source(folder) if folder else JobFolder(project=Path.cwd())
     findings = []
     if venv and command:
         venv.require_own_program(command[0])
@@ -76,8 +76,8 @@ def run(folder: Path | None, command: tuple[str, ...], matrix: Matrix, options: 
         venv.require_dev_tools()
     job = training_job(command or ("bash",), source, location, matrix, options, venv)
     if folder and source.lock:
-        findings = unlocked_edits(folder, source.lock) + (venv.stale(folder, source.lock) if venv else [])
-        findings += _source_drift(folder, source.lock, job, location, bool(venv))
+        findings = warn_of_unlocked_edits(folder, source.lock) + (venv.stale(folder, source.lock) if venv else [])
+        findings += _find_source_drift(folder, source.lock, job, location, bool(venv))
         job = job._replace(build=partial(_build, folder, source.lock, matrix, options))
         if options.dev and not job.bare:
             job = job._replace(image=source.lock.dev_image)
@@ -96,7 +96,7 @@ def run(folder: Path | None, command: tuple[str, ...], matrix: Matrix, options: 
 
 def follow(name: str, progress: Show) -> int:
     """An interrupt ends the following, and not the job."""
-    started = _started(name)
+    started = _read_started(name)
     if started.status is not None:
         if not log_path(name).exists():
             raise Unknown("no-scheduler", f"{name} has been removed, and its log is gone.")
@@ -109,7 +109,7 @@ def follow(name: str, progress: Show) -> int:
 
 def stop(name: str, progress: Show) -> None:
     """The job can still be followed afterwards."""
-    started = _started(name)
+    started = _read_started(name)
     if started.status is not None:
         raise BadInput(f"{name} has been stopped already.", f"`envbuild run --follow {name}` shows its log.")
     location = parse_location(started.location)
@@ -139,7 +139,7 @@ def _check(command: tuple[str, ...], location: Location, options: RunOptions) ->
 
 def training_job(
     command: tuple[str, ...],
-    source: Source,
+    source: JobFolder,
     location: Location,
     matrix: Matrix,
     options: RunOptions,
@@ -149,7 +149,7 @@ def training_job(
     here = HOST if venv else location  # whose home and variables the job has
     settings = source.settings.updated(with_paths_from(Path(), options.settings))
     given = settings.variables
-    settings = settings._replace(gpus=settings.gpus or _usual_gpus(location, options.progress))
+    settings = settings._replace(gpus=settings.gpus or _choose_gpus(location, options.progress))
     settings = with_usual_variables(settings, source, here, matrix)
     _name_what_is_left_out(settings, source, here, options.progress)
     job = Job(
@@ -174,7 +174,7 @@ def training_job(
     return venv.around(job, given) if venv else job
 
 
-def _name_what_is_left_out(settings: RunSettings, source: Source, location: Location, progress: Show) -> None:
+def _name_what_is_left_out(settings: RunSettings, source: JobFolder, location: Location, progress: Show) -> None:
     paths: list[Mount] = [mount for mount in settings.mounts if not mount.volume]
     if location.kind == "host" and settings.mounts:
         progress("There is no container, so nothing is mounted.")
@@ -189,7 +189,7 @@ def _name_what_is_left_out(settings: RunSettings, source: Source, location: Loca
         progress("The pods get no InfiniBand device. Name your cluster's resource for it, as in rdma=rdma/hca.")
 
 
-def _source_drift(folder: Path, lock: Lock, job: Job, location: Location, in_venv: bool) -> list[Finding]:
+def _find_source_drift(folder: Path, lock: Lock, job: Job, location: Location, in_venv: bool) -> list[Finding]:
     """A job does not start on code that the folder's image holds and the project has since changed."""
     if location.kind == "host" and not in_venv:
         return []
@@ -207,10 +207,10 @@ def _source_drift(folder: Path, lock: Lock, job: Job, location: Location, in_ven
     return require_recorded(changes, folder)
 
 
-def _usual_gpus(location: Location, progress: Show) -> str:
+def _choose_gpus(location: Location, progress: Show) -> str:
     """All, unless the job runs on this machine and that has no driver."""
     addresses = (location.remote, os.environ.get("DOCKER_HOST", ""), os.environ.get("CONTAINER_HOST", ""))
-    elsewhere = "context" in location.settings or any(re.match(r"(ssh|tcp)://", one) for one in addresses)
+    elsewhere = "context" in location.settings or any(re.match(r"(ssh|tcp)://", address) for address in addresses)
     if location.is_scheduler or elsewhere or "gpus" in location.settings:
         return "all"
     if shutil.which("nvidia-smi") or os.path.exists("/proc/driver/nvidia"):
@@ -241,7 +241,7 @@ def _record(name: str) -> Path:
     return cache_folder() / "jobs" / f"{name}.json"
 
 
-def _started(name: str) -> Started:
+def _read_started(name: str) -> Started:
     text = read_text(_record(name)) if re.fullmatch(r"[\w-]+", name) else None
     try:
         return Started(**json.loads(text or ""))

@@ -21,7 +21,7 @@ from envbuild.runners.job import Job, Watch
 from envbuild.runners.location import HOST, Location
 from envbuild.stack.request import read_framework
 from envbuild.suite import views
-from envbuild.suite.config import DEFAULT_TIMEOUT, Choices, Expected, PlannedGpu, is_chosen
+from envbuild.suite.config import DEFAULT_TIMEOUT, Choices, Expected, ExpectedGpu, is_chosen
 from envbuild.suite.main import EVENT, encode
 from envbuild.suite.matching import shows
 from envbuild.suite.process import module_command
@@ -30,7 +30,7 @@ from envbuild.suite.trial.records import DEFAULT_STEPS, TRAINING, Trial
 from envbuild.virtualenv.state import suite_command
 from envbuild.workflows.in_venv import ChosenVenv, choose_venv, without_engine
 from envbuild.workflows.jobs import (
-    Source,
+    JobFolder,
     default_folder,
     launcher_for,
     locations_for,
@@ -39,7 +39,7 @@ from envbuild.workflows.jobs import (
 )
 from envbuild.workflows.run import RunOptions, training_job
 from envbuild.workflows.smoke_nodes import AllReduce, all_reduce_command
-from envbuild.workflows.smoke_training import completed, for_a_trial, placed_trial
+from envbuild.workflows.smoke_training import complete_report, make_trial_job, place_trial
 from envbuild.world.files import read_text, write_text
 from envbuild.world.processes import Deadline, Show
 
@@ -111,10 +111,10 @@ def smoke_folder(folder: Path | None, matrix: Matrix, options: SmokeOptions) -> 
         locations, folder = list(map(without_engine, locations)), folder or venv.folder
     else:
         folder = folder or default_folder(locations, options.image)
-    source = read_source(folder) if folder else Source()
+    source = read_source(folder) if folder else JobFolder()
 
-    choices = _choices(folder, source.lock, options)
-    suite = _Suite(source, _locked_packages(folder), choices, matrix, options, Deadline(options.wait), venv)
+    choices = _make_choices(folder, source.lock, options)
+    suite = _Suite(source, _read_lock_hash(folder), choices, matrix, options, Deadline(options.wait), venv)
     runs = [_Run(suite, location) for location in locations]
     with ThreadPoolExecutor(len(runs)) as pool:
         try:
@@ -126,27 +126,27 @@ def smoke_folder(folder: Path | None, matrix: Matrix, options: SmokeOptions) -> 
     return Smoked(source.lock, reports)
 
 
-def _choices(folder: Path | None, lock: Lock | None, options: SmokeOptions) -> Choices:
+def _make_choices(folder: Path | None, lock: Lock | None, options: SmokeOptions) -> Choices:
     scripts = options.checks
-    gpus: tuple[PlannedGpu, ...] = ()
+    gpus: tuple[ExpectedGpu, ...] = ()
     if folder and lock:
         scripts = (*(folder / path for path in lock.request.checks), *scripts)
-        gpus = tuple(PlannedGpu(*gpu) for gpu in lock.plan.gpus)
+        gpus = tuple(ExpectedGpu(*gpu) for gpu in lock.plan.gpus)
     command = options.command
     if lock and not command and not options.nodes and is_chosen(TRAINING, options.only):
         config = read_config(folder) if folder else None
         command = (config or lock).request.command
     training = Trial(command, steps=options.steps) if command else None
-    return Choices(options.device, options.timeout, options.only, _checks(scripts), gpus, training)
+    return Choices(options.device, options.timeout, options.only, _read_checks(scripts), gpus, training)
 
 
-def _locked_packages(folder: Path | None) -> str:
+def _read_lock_hash(folder: Path | None) -> str:
     """The hash of the folder's locks, which an image built from it reports."""
     found = folder and re.search(r'"lock": "(sha256:\w+)"', read_text(folder / "smoke/expected.json") or "")
     return found[1] if found else ""
 
 
-def _checks(paths: tuple[Path, ...]) -> dict[str, str]:
+def _read_checks(paths: tuple[Path, ...]) -> dict[str, str]:
     checks: dict[str, str] = {}
     for path in paths:
         text = read_text(path)
@@ -164,7 +164,7 @@ def _checks(paths: tuple[Path, ...]) -> dict[str, str]:
 class _Suite(NamedTuple):
     """What the runs at all locations share."""
 
-    source: Source
+    source: JobFolder
     locked: str
     choices: Choices
     matrix: Matrix
@@ -188,13 +188,13 @@ class _Suite(NamedTuple):
     def _trial_job(self, location: Location, trial: Trial) -> Job:
         options = self.options
         has_container = not self.venv and location.kind != "host"
-        trial = placed_trial(trial, bool(options.command), self.source, has_container)
+        trial = place_trial(trial, bool(options.command), self.source, has_container)
         command = self._command(location, self.choices._replace(training=trial))
         settings = RunSettings(gpus=options.gpus if options.device == "gpu" else "none")
         as_run = RunOptions(image=options.image, engine=options.engine, settings=settings, progress=options.progress)
         source = self.source._replace(project=self.source.project or Path.cwd())
         job = training_job(command, source, location, self.matrix, as_run, self.venv)
-        return for_a_trial(job, source, location, self.matrix)
+        return make_trial_job(job, source, location, self.matrix)
 
     def _job(self, location: Location) -> Job:
         options = self.options
@@ -217,7 +217,7 @@ class _Suite(NamedTuple):
         return on_nodes(job, location, options.nodes, launcher.script)
 
     def _on_the_host(self) -> Expected:
-        """What an image holds in its expected.json."""
+        """The expectations for this Python, which an image would hold in its expected.json."""
         names = [self.options.framework]
         if not self.options.framework:
             names = [name for name in self.matrix.framework_names if find_spec(name)]
@@ -242,26 +242,28 @@ class _Run:
 
     def report(self) -> Report:
         problem = None
-        watch = Watch(self._line, self.suite.options.progress, self.suite.deadline)
+        watch = Watch(self._read_line, self.suite.options.progress, self.suite.deadline)
         try:
             status = run_job(self.job, self.location, watch)
         except EnvbuildError as error:  # a report that has come stands, whatever became of its job
             problem = error.finding
         else:
-            if self.all_reduce and (result := self.all_reduce.report(status, self._said())):
+            if self.all_reduce and (result := self.all_reduce.report(status, self._last_output())):
                 self.result = result
                 self._show(result.steps[0])
         if self.result:
-            report = self._of_this_folder(self.result)
+            report = self._check_image_matches(self.result)
             if self.job.trial:
-                report = completed(report, self.suite.source.project, self.suite.matrix)
+                report = complete_report(report, self.suite.source.project, self.suite.matrix)
         else:
-            report = Report((problem or self._no_report(),), self.suite.options.device, steps=tuple(self.steps))
+            report = Report(
+                (problem or self._explain_missing_report(),), self.suite.options.device, steps=tuple(self.steps)
+            )
         return report._replace(
             target=self.location.text, image=None if self.location.kind == "host" else self.job.image or None
         )
 
-    def _of_this_folder(self, result: Report) -> Report:
+    def _check_image_matches(self, result: Report) -> Report:
         """A tag can be moved, and a machine can hold an old image under it."""
         if (self.location.kind == "host" and not self.suite.venv) or self.suite.locked in ("", result.lock):
             return result
@@ -275,7 +277,7 @@ class _Run:
         findings = ranked([*result.findings, Finding("other-image", UNKNOWN, message, fix)])
         return result._replace(findings=tuple(findings), gpu_validated=False)
 
-    def _line(self, line: str) -> None:
+    def _read_line(self, line: str) -> None:
         _, marked, text = line.partition(EVENT)
         if not marked:
             if not (self.all_reduce and self.all_reduce.read(line)):
@@ -297,11 +299,11 @@ class _Run:
             row += f"  [{self.location.text}]"
         self.suite.options.progress(row)
 
-    def _said(self) -> str:
+    def _last_output(self) -> str:
         return "\n".join(self.other_lines).strip()[-600:]
 
-    def _no_report(self) -> Finding:
-        said = self._said()
+    def _explain_missing_report(self) -> Finding:
+        said = self._last_output()
         for symptom in self.suite.matrix.symptoms:
             if symptom.cause.startswith(("no-gpu", "driver")) and shows(symptom.pattern, said):
                 return Finding(symptom.cause, UNKNOWN, f"No GPU was tested. {symptom.meaning}\n{said}", symptom.advice)

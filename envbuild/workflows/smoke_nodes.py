@@ -56,7 +56,7 @@ class AllReduce:
         return True
 
     def report(self, status: int, said: str) -> Report | None:
-        """None if no process got as far as the framework."""
+        """The all-reduce's report, or None if no process got as far as the framework."""
         if not self._version and not self._errors:
             return None
         ranks = list(self._ranks.values())

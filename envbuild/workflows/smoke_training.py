@@ -12,10 +12,10 @@ from envbuild.stack.request import Request
 from envbuild.suite.report import Report
 from envbuild.suite.trial.records import TRAINING, Trial
 from envbuild.suite.trial.verdict import NO_STEP, NOT_FOR_DIAGNOSIS
-from envbuild.workflows.jobs import Source, workdir
+from envbuild.workflows.jobs import JobFolder, workdir
 
 
-def placed_trial(trial: Trial, is_typed: bool, source: Source, has_container: bool) -> Trial:
+def place_trial(trial: Trial, is_typed: bool, source: JobFolder, has_container: bool) -> Trial:
     """A typed command runs in the current folder, as with `run`. A saved one runs in the project's root."""
     if has_container:
         return trial._replace(folder=workdir(source.project) if is_typed else "")
@@ -23,7 +23,7 @@ def placed_trial(trial: Trial, is_typed: bool, source: Source, has_container: bo
     return trial._replace(project=str(project), folder=str(Path.cwd()) if is_typed else "")
 
 
-def for_a_trial(job: Job, source: Source, location: Location, matrix: Matrix) -> Job:
+def make_trial_job(job: Job, source: JobFolder, location: Location, matrix: Matrix) -> Job:
     """`job` is the one that `run` would start."""
     in_image = dict(source.lock.request.env) if source.lock else {}
     return job._replace(
@@ -35,7 +35,7 @@ def for_a_trial(job: Job, source: Source, location: Location, matrix: Matrix) ->
     )
 
 
-def completed(report: Report, project: Path | None, matrix: Matrix) -> Report:
+def complete_report(report: Report, project: Path | None, matrix: Matrix) -> Report:
     """The report of a suite that was given a command."""
     step = next((step for step in report.steps if step.name == TRAINING), None)
     if step is None and report.verdict not in (FAIL, UNKNOWN):
@@ -46,11 +46,11 @@ def completed(report: Report, project: Path | None, matrix: Matrix) -> Report:
         return report
     failure = next(finding for finding in report.findings[::-1] if finding.cause == step.cause)
     others = [finding for finding in report.findings if finding != failure]
-    explained = _diagnosed(failure, step.log, report, project, matrix)
+    explained = _diagnose(failure, step.log, report, project, matrix)
     return report._replace(findings=tuple(ranked([*others, *explained])))
 
 
-def _diagnosed(failure: Finding, log: str, report: Report, project: Path | None, matrix: Matrix) -> list[Finding]:
+def _diagnose(failure: Finding, log: str, report: Report, project: Path | None, matrix: Matrix) -> list[Finding]:
     from envbuild.workflows.diagnose import diagnose_log
     from envbuild.workflows.fit import memory_of_model
 

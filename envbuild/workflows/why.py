@@ -10,7 +10,7 @@ from envbuild.folder.why import Why, explain
 
 
 def why(package: str, folder: Path) -> dict[str, Why]:
-    """By subfolder. The key is empty for a folder that is one environment."""
+    """The explanation for each subfolder. The key is empty for a folder that is one environment."""
     members = require_lock(folder).environments or ("",)
     answers = {member: explain(canonicalize_name(package), folder / member) for member in members}
     found = {member: answer for member, answer in answers.items() if answer}

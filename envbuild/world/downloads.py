@@ -11,7 +11,7 @@ from envbuild.world.processes import Show
 from envbuild.world.settings import Settings
 
 
-class File(NamedTuple):
+class LockedFile(NamedTuple):
     url: str
     sha256: str
 
@@ -20,10 +20,10 @@ class File(NamedTuple):
         return Path(unquote(urlsplit(self.url).path)).name
 
 
-def file_of(link: str) -> File:
+def file_of(link: str) -> LockedFile:
     """As a conda lock writes it, with its hash after a #."""
     url, _, sha256 = link.strip().partition("#")
-    return File(url, sha256)
+    return LockedFile(url, sha256)
 
 
 def sha256_of(path: Path) -> str:
@@ -40,7 +40,7 @@ class Downloads:
     def __init__(self, settings: Settings, progress: Show, at_hand: Path | None = None) -> None:
         self._settings, self._progress, self._at_hand = settings, progress, at_hand
 
-    def get(self, file: File, folder: Path) -> Path:
+    def get(self, file: LockedFile, folder: Path) -> Path:
         path = (self._at_hand or folder) / file.name
         if not self._at_hand:
             self._download(file.url, path)

@@ -107,10 +107,10 @@ class Engine:
                 return
             answer = process.communicate()[0]
         found = json.loads(answer) if answer.startswith(b"[") else []
-        self._has_bridge = any(one.get("Driver") == "bridge" for one in found)
-        for one in found:
-            if "RootFS" in one:
-                self._inspected[image] = one
+        self._has_bridge = any(entry.get("Driver") == "bridge" for entry in found)
+        for entry in found:
+            if "RootFS" in entry:
+                self._inspected[image] = entry
 
     def build(self, job: BuildJob, settings: Settings, show: Show) -> Finished:
         environment = {**settings.environment(), **os.environ, **job.arguments, "DOCKER_BUILDKIT": "1"}
@@ -176,7 +176,7 @@ class Engine:
         listed = {device.get("ID") for device in self.info.get("DiscoveredDevices") or []}
         only_by_cdi = "nvidia.com/gpu=all" in listed and "nvidia" not in self.info.get("Runtimes", {})
         if self.podman or only_by_cdi or devices.startswith("cdi:"):
-            names = [f"nvidia.com/gpu={one}" for one in devices.removeprefix("cdi:").split(",")]
+            names = [f"nvidia.com/gpu={device}" for device in devices.removeprefix("cdi:").split(",")]
             return [*each("--device", names), "--security-opt", "label=disable"]
         if devices == "all":
             return ["--gpus", "all"]

@@ -7,17 +7,17 @@ from urllib.parse import urlsplit
 from envbuild.core.errors import Unknown
 from envbuild.core.reference import HUB, Reference
 from envbuild.world.engine import find_engine
-from envbuild.world.registry import Place
+from envbuild.world.registry import RegistryAddress
 
 
-def engine_mirrors(reference: Reference) -> list[Place]:
+def engine_mirrors(reference: Reference) -> list[RegistryAddress]:
     try:
         return mirrors_in(find_engine().info, reference)
     except Unknown:  # `make` needs no engine
         return []
 
 
-def mirrors_in(info: dict[str, Any], reference: Reference) -> list[Place]:
+def mirrors_in(info: dict[str, Any], reference: Reference) -> list[RegistryAddress]:
     """`info` is what `docker info` or `podman info` prints."""
     if "registries" in info:
         return _of_podman(info["registries"] or {}, reference)
@@ -25,12 +25,12 @@ def mirrors_in(info: dict[str, Any], reference: Reference) -> list[Place]:
         return []
     urls = map(urlsplit, (info.get("RegistryConfig") or {}).get("Mirrors") or [])
     return [
-        Place(url.netloc.rpartition("@")[2], reference.repository, url.scheme == "http", url.path.rstrip("/"))
+        RegistryAddress(url.netloc.rpartition("@")[2], reference.repository, url.scheme == "http", url.path.rstrip("/"))
         for url in urls
     ]
 
 
-def _of_podman(registries: dict[str, Any], reference: Reference) -> list[Place]:
+def _of_podman(registries: dict[str, Any], reference: Reference) -> list[RegistryAddress]:
     """The table with the longest prefix counts. Its mirrors and its own location each stand for that prefix."""
     name = f"{reference.host}/{reference.repository}"
     prefixes = [prefix for prefix in registries if re.match(rf"{re.escape(prefix)}(/|$)", name)]
@@ -43,7 +43,7 @@ def _of_podman(registries: dict[str, Any], reference: Reference) -> list[Place]:
         if endpoint is not table and by_digest_only:  # its tags may be out of date
             continue
         host, _, repository = ((endpoint.get("Location") or prefix) + name.removeprefix(prefix)).partition("/")
-        places.append(Place(host, repository))
+        places.append(RegistryAddress(host, repository))
         if endpoint.get("Insecure"):
-            places.append(Place(host, repository, plain=True))
+            places.append(RegistryAddress(host, repository, plain=True))
     return places

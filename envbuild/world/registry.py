@@ -33,7 +33,7 @@ class Pinned(NamedTuple):
     created: str
 
 
-class Place(NamedTuple):
+class RegistryAddress(NamedTuple):
     """A repository, in its own registry or in a mirror."""
 
     host: str
@@ -52,10 +52,10 @@ def pin(
     reference: Reference,
     platform: Platform,
     settings: Settings,
-    mirrors: Callable[[Reference], list[Place]] = lambda _: [],
+    mirrors: Callable[[Reference], list[RegistryAddress]] = lambda _: [],
 ) -> Pinned:
     """From the registry itself or, if that gives none, from the first mirror that does."""
-    own = Place(reference.host, reference.repository)
+    own = RegistryAddress(reference.host, reference.repository)
     try:
         return _pin_at(own, reference.tag, platform, settings)
     except Unavailable as error:
@@ -70,7 +70,7 @@ def pin(
     raise Unavailable("; ".join(dict.fromkeys(reasons)))
 
 
-def _pin_at(place: Place, tag: str, platform: Platform, settings: Settings) -> Pinned:
+def _pin_at(place: RegistryAddress, tag: str, platform: Platform, settings: Settings) -> Pinned:
     try:
         return _Repository(place, settings).pin(tag, platform)
     except requests.RequestException as error:
@@ -80,7 +80,7 @@ def _pin_at(place: Place, tag: str, platform: Platform, settings: Settings) -> P
 
 
 class _Repository:
-    def __init__(self, place: Place, settings: Settings) -> None:
+    def __init__(self, place: RegistryAddress, settings: Settings) -> None:
         self.place, self.settings = place, Settings(ca_bundle=settings.ca_bundle)
         self.session = http.session(self.settings, retries=3)
         self.session.headers["Accept"] = ", ".join(MANIFESTS)

@@ -67,7 +67,9 @@ def read_settings() -> Settings:
     """The environment comes before files, and uv's settings before pip's."""
     env, pip, configs = os.environ, _pip_config(), list(_uv_configs())
     uv = [index for config in configs for index in _uv_indexes(config)]
-    network = {key: value for one in configs[::-1] for key, value in one.items() if re.fullmatch(_UV_NETWORK, key)}
+    network = {
+        key: value for config in configs[::-1] for key, value in config.items() if re.fullmatch(_UV_NETWORK, key)
+    }
     defaults = [env.get(name, "") for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL")]
     defaults += [url for url, default in uv if default] + [pip.get("index-url", "")]
     extras = " ".join(env.get(name, "") for name in ("UV_INDEX", "UV_EXTRA_INDEX_URL", "PIP_EXTRA_INDEX_URL")).split()

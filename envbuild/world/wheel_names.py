@@ -84,7 +84,7 @@ def parse_wheel(link: Link) -> WheelFile | None:
     except InvalidWheelFilename:
         return None
     tag = min(tags, key=str)
-    systems = " ".join(one.platform for one in tags).replace("win_amd64", "windows_x86_64")
+    systems = " ".join(offered.platform for offered in tags).replace("win_amd64", "windows_x86_64")
     platform = next((p for p in PLATFORMS if re.search(rf"(?<!musl){p.os}\w*_{p.cpu}", systems)), None)
     if number.is_prerelease or re.fullmatch(r"cp\d+t", tag.abi) or tag.interpreter.startswith(("cp2", "pp")):
         return None

@@ -78,14 +78,16 @@ def test_an_environment_is_judged_by_package_without_false_alarms(tmp_path):
     assert result("audit", tmp_path, "--gpu", "a100")["verdict"] == "ok"
     install(tmp_path, "stale", {"stale/_C.so": "stray"})
     answer = result("audit", tmp_path, "--gpu", "a100")
-    assert answer["causes"] == ["arch-too-new"] and "stale 1.0" in answer["text"]
+    assert answer["causes"] == ["arch-too-new"]
+    assert "stale 1.0" in answer["text"]
 
 
 def test_missing_libraries_and_clashes(tmp_path):
     install(tmp_path, "old", {"old/_C.so": "needs-12"})
     install(tmp_path, "carrier", {"elsewhere/libcudnn.so.8": "stand-in", "libs/libcudart.so.12": "stand-in"})
     answer = result("audit", tmp_path, "--gpu", "a100")
-    assert answer["causes"] == ["missing-library"] and "libcudnn.so.8, which is in" in answer["text"]
+    assert answer["causes"] == ["missing-library"]
+    assert "libcudnn.so.8, which is in" in answer["text"]
     path = {"LD_LIBRARY_PATH": tmp_path / "elsewhere"}
     assert result("audit", tmp_path, "--gpu", "a100", env=path)["verdict"] == "ok"  # libcuda is expected to be absent
     install(
@@ -143,4 +145,5 @@ def test_what_was_not_read_is_not_called_a_cpu_build(tmp_path, name):
     else:
         (tmp_path / name).write_text("x")
     answer = result("audit", tmp_path, "--gpu", "a100")
-    assert (answer["exit"], answer["causes"]) == (3, ["not-covered"]) and name in answer["text"]
+    assert (answer["exit"], answer["causes"]) == (3, ["not-covered"])
+    assert name in answer["text"]

@@ -14,7 +14,7 @@ from envbuild.binaries.archives import read_folder, read_tar
 from envbuild.core.findings import verdict
 from envbuild.core.wheels import SMALL
 from envbuild.machine.wheel_rules import wheel_rules
-from envbuild.suite.installation import Installation
+from envbuild.suite.installation import InstalledPackages
 from tests.support.running import result
 from tests.support.wheels import CUDNN, install, install_cudnn, install_nvrtc, library
 
@@ -36,7 +36,7 @@ def found(site, tmp_path, matrix):
         with (tmp_path / "image.tar").open("rb") as stream:
             of_image = Loading(read_tar(stream), Loader(), matrix).findings
         of_folder = Loading(read_folder(site), Loader(), matrix).findings
-        of_python = [damage.finding for damage in Installation([str(site)], [], wheel_rules(matrix)).damage()]
+        of_python = [damage.finding for damage in InstalledPackages([str(site)], [], wheel_rules(matrix)).damage()]
         assert of_image == of_folder == of_python
         return verdict(of_image), "\n".join(finding.text() for finding in of_image)
 
@@ -50,7 +50,8 @@ def test_a_missing_part_of_cudnn_is_one_finding_that_names_the_wheel(site, found
     (site / ENGINES).unlink()
     severity, text = found()
     assert (severity, text.count("[missing-library]")) == ("fail", 1)
-    assert "libcudnn_engines_precompiled.so.9" in text and "--no-deps nvidia-cudnn-cu13==9.19.0.56" in text
+    assert "libcudnn_engines_precompiled.so.9" in text
+    assert "--no-deps nvidia-cudnn-cu13==9.19.0.56" in text
 
 
 @pytest.mark.parametrize("path", [ENGINES, "nvidia/cu13/lib/libnvrtc-builtins.so.13.0"])
@@ -64,7 +65,9 @@ def test_what_is_opened_by_name_is_missed_without_a_record(site, found, path, re
     assert found() == ("ok", "")
     (site / path).unlink()
     severity, text = found()
-    assert severity == "fail" and os.path.basename(path).partition(".")[0] in text and "opens by name" in text
+    assert severity == "fail"
+    assert os.path.basename(path).partition(".")[0] in text
+    assert "opens by name" in text
 
 
 @pytest.mark.parametrize(
@@ -80,7 +83,9 @@ def test_a_replaced_part_of_cudnn_fails(site, found, content, words):
     install_cudnn(site)
     (site / ENGINES).write_bytes(content)
     severity, text = found()
-    assert severity == "fail" and words in text and "[replaced-library]" in text
+    assert severity == "fail"
+    assert words in text
+    assert "[replaced-library]" in text
 
 
 def test_what_may_have_been_done_on_purpose_is_a_warning(site, found):
@@ -124,10 +129,10 @@ def test_healthy_installations_raise_no_alarm(site, found):
 def test_a_large_library_is_hashed_only_on_request(site, found, matrix):
     install(site, "nvidia-cublas", {"nvidia/cu13/lib/libcublas.so.13": library("plain", bytes(2 * SMALL))})
     thorough = wheel_rules(matrix), (), True
-    assert Installation([str(site)], [], *thorough).damage() == []
+    assert InstalledPackages([str(site)], [], *thorough).damage() == []
     (site / "nvidia/cu13/lib/libcublas.so.13").write_bytes(library("plain", bytes(2 * SMALL - 1) + b"x"))
     assert found() == ("ok", "")
-    assert [damage.finding.cause for damage in Installation([str(site)], [], *thorough).damage()] == [
+    assert [damage.finding.cause for damage in InstalledPackages([str(site)], [], *thorough).damage()] == [
         "replaced-library"
     ]
 
@@ -158,8 +163,10 @@ def test_doctor_finds_them_in_wheels_and_in_a_conda_prefix(site, tmp_path, nvidi
     (site / ENGINES).unlink()
     (tmp_path / "env/lib/libnvrtc.so.12").write_bytes(library("stand-in", b"dlopen"))
     found = doctor()
-    assert found["causes"][:2] == ["missing-library"] * 2 and found["exit"] == 1
-    assert "nvidia-cudnn-cu13 9.19.0.56 lacks" in found["text"] and "libnvrtc-builtins" in found["text"]
+    assert found["causes"][:2] == ["missing-library"] * 2
+    assert found["exit"] == 1
+    assert "nvidia-cudnn-cu13 9.19.0.56 lacks" in found["text"]
+    assert "libnvrtc-builtins" in found["text"]
 
 
 @pytest.mark.parametrize(("version", "said"), [("1.9.1", "ok"), ("1.9.0", "warn")])

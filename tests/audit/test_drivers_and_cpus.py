@@ -46,7 +46,8 @@ def test_machine_code_shows_its_toolkit(data, toolkit):
 def test_a_package_that_names_no_runtime_still_needs_its_driver(tmp_path, toolkit, causes):
     install(tmp_path, "trees", {"trees/libtrees.so": from_toolkit(toolkit)})
     answer = result("audit", tmp_path, "--gpu", "a100", "--driver", "470")
-    assert answer["causes"] == causes and ("trees 1.0 is built with CUDA 12" in answer["text"]) is bool(causes)
+    assert answer["causes"] == causes
+    assert ("trees 1.0 is built with CUDA 12" in answer["text"]) is bool(causes)
 
 
 def test_a_library_for_another_cpu(tmp_path):
@@ -54,14 +55,16 @@ def test_a_library_for_another_cpu(tmp_path):
     assert result("audit", tmp_path, "--gpu", "gh200")["causes"] == ["wrong-cpu"]
     install(tmp_path, "arm", {f"arm/{name}.so": for_cpu(library("specialised"), AARCH64) for name in "ab"})
     answer = result("audit", tmp_path, "--gpu", "h100")
-    assert answer["causes"] == ["wrong-cpu"] and "kit 1.0 is built for x86_64" in answer["text"]
+    assert answer["causes"] == ["wrong-cpu"]
+    assert "kit 1.0 is built for x86_64" in answer["text"]
 
 
 def test_an_attention_library_for_later_gpus_is_a_note(tmp_path):
     files = {"vllm/_C.abi3.so": library("specialised"), "vllm/vllm_flash_attn/_vllm_fa2_C.abi3.so": library("plain")}
     install(tmp_path, "vllm", files)
     answer = result("audit", tmp_path, "--gpu", "t4")
-    assert answer["verdict"] == "ok" and "another attention backend" in answer["notes"][0]
+    assert answer["verdict"] == "ok"
+    assert "another attention backend" in answer["notes"][0]
 
 
 @pytest.mark.parametrize(("name", "causes"), [("vllm", []), ("other", ["arch-too-old"])])
@@ -73,8 +76,7 @@ def test_libraries_that_share_one_set_of_general_kernels_are_judged_as_one(tmp_p
 def test_what_a_package_opens_by_name_is_known_from_its_row(tmp_path):
     install(tmp_path, "ctranslate2", {"ctranslate2.libs/libctranslate2.so.4": from_toolkit(128)}, "4.6.3")
     answer = result("audit", tmp_path, "--gpu", "a100")
-    assert (answer["verdict"], answer["causes"]) == ("warn", ["missing-library"]) and "libcublas.so.12" in answer[
-        "text"
-    ]
+    assert (answer["verdict"], answer["causes"]) == ("warn", ["missing-library"])
+    assert "libcublas.so.12" in answer["text"]
     install(tmp_path, "nvidia-cublas-cu12", {"nvidia/cublas/lib/libcublas.so.12": library("stand-in")})
     assert result("audit", tmp_path, "--gpu", "a100")["verdict"] == "ok"

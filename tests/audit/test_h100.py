@@ -10,7 +10,7 @@ from envbuild.binaries.elf import Links
 from envbuild.binaries.fatbin import GpuCode
 from envbuild.binaries.kernels import general_targets, library_support
 from envbuild.binaries.library import Library
-from envbuild.binaries.tree import Tree
+from envbuild.binaries.tree import BinaryTree
 from envbuild.core.arch import format_targets, parse_targets, support
 from envbuild.core.findings import verdict
 from tests.support.running import FIXTURES, result
@@ -29,7 +29,7 @@ def test_the_rule_agrees_with_the_driver(built, code, matrix):
     targets = frozenset(parse_targets(codes.replace(",", " ")))
     version = tuple(map(int, (isa or "9.0").split(".")))
     gpu_code = GpuCode(Counter([targets]), set(), {t: version for t in targets if t.ptx}, Counter())
-    tree = Tree(libraries={"/k.so": Library("x86_64", Links(), gpu_code)})
+    tree = BinaryTree(libraries={"/k.so": Library("x86_64", Links(), gpu_code)})
     findings = audit(tree, (matrix.gpus.find("h100"),), "580.178.04", None, matrix).findings
     causes = {"0": ("ptx-only",), "209": ("arch-too-new", "arch-too-old"), "222": ("driver-too-old",)}[code]
     assert (verdict(findings) == "fail") is (code != "0")

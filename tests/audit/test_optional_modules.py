@@ -67,7 +67,8 @@ def test_what_a_package_starts_with_must_be_there(audited, files):
 
 def test_an_optional_module_without_the_toolkits_own_libraries_is_a_warning(audited):
     (finding,) = audited({}, runtime=False).findings
-    assert finding.severity == "warn" and "libcudart.so.12" in finding.message
+    assert finding.severity == "warn"
+    assert "libcudart.so.12" in finding.message
 
 
 def test_a_framework_needs_all_of_its_libraries(audited):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from envbuild.binaries.elf import Corrupt
 from envbuild.binaries.kernels import library_support
 from envbuild.binaries.library import BytesSource, read_library
-from envbuild.binaries.tree import Tree
+from envbuild.binaries.tree import BinaryTree
 from envbuild.core.arch import Capability, format_targets
 from tests.support.running import FIXTURES
 
@@ -34,12 +34,14 @@ def test_ptx_shows_its_toolkit(matrix):
 
 def test_a_container_with_no_kernel_is_not_gpu_code():
     code = read("empty").code
-    assert not code.containers and format_targets(code.stubs) == "75"
+    assert not code.containers
+    assert format_targets(code.stubs) == "75"
 
 
 def test_needs_and_search_path():
     links = read("needs-12").links
-    assert {"libcudart.so.12", "libcuda.so.1"} <= set(links.needed) and links.search == ("$ORIGIN/../libs",)
+    assert {"libcudart.so.12", "libcuda.so.1"} <= set(links.needed)
+    assert links.search == ("$ORIGIN/../libs",)
 
 
 @pytest.mark.parametrize(
@@ -78,6 +80,6 @@ def test_damage_to_a_header_is_read_or_refused(draw):
 
 
 def test_links_resolve_inside_the_tree_and_loops_end():
-    tree = Tree(links={"/lib": "usr/lib", "/usr/lib/a.so": "../../../opt/b.so", "/x": "/y", "/y": "/x"})
+    tree = BinaryTree(links={"/lib": "usr/lib", "/usr/lib/a.so": "../../../opt/b.so", "/x": "/y", "/y": "/x"})
     assert tree.resolve("/lib/a.so") == "/opt/b.so"
     assert tree.resolve("/x/lib.so") == ""

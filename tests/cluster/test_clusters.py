@@ -63,10 +63,10 @@ def test_the_api_server_accepts_the_job_and_a_time_out_removes_it(folder):
     shell("kubectl", "apply", "--filename", "-", input=json.dumps(node))
     process = start(folder, "--on", "kubernetes:count=2", "--image", "example.invalid/train:1", "--wait", "8")
     pod = until(process, jobs)[0]["spec"]["template"]["spec"]
-    assert pod["containers"][0]["resources"]["limits"] == {"nvidia.com/gpu": "2"} and "NVIDIA-A100-SXM4-40GB" in str(
-        pod["affinity"]
-    )
-    assert json.load(process.stdout)["findings"][0]["cause"] == "timed-out" and not jobs()
+    assert pod["containers"][0]["resources"]["limits"] == {"nvidia.com/gpu": "2"}
+    assert "NVIDIA-A100-SXM4-40GB" in str(pod["affinity"])
+    assert json.load(process.stdout)["findings"][0]["cause"] == "timed-out"
+    assert not jobs()
 
 
 def test_compose_accepts_its_file(small):

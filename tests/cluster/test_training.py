@@ -56,7 +56,9 @@ def real_torch(monkeypatch):
 
 def test_a_wrong_option_is_refused_before_the_conversion(tmp_path):
     done = run(*SLURM, "--memory", "9t", "--", "true", env={"XDG_CACHE_HOME": tmp_path})
-    assert done.returncode == 3 and "sbatch failed" in done.stderr and not list(tmp_path.rglob("*.sif"))
+    assert done.returncode == 3
+    assert "sbatch failed" in done.stderr
+    assert not list(tmp_path.rglob("*.sif"))
 
 
 @pytest.mark.parametrize("on", ["apptainer", "slurm"])
@@ -68,7 +70,8 @@ def test_arguments_variables_files_and_status(on):
     done = run(*options, "sh", "-c", line, env={"HF_TOKEN": "a $b", "OTHER": "1"})
     lines = [line for line in done.stdout.splitlines() if not line.startswith("srun:")]
     assert (done.returncode, lines) == (42, ["$(id) 'a'", "a $b", "/workspace"])
-    assert Path("saved").exists() and Path("cache/envbuild/home/kept").exists()
+    assert Path("saved").exists()
+    assert Path("cache/envbuild/home/kept").exists()
 
 
 @pytest.mark.parametrize("on", ["apptainer", "slurm"])
@@ -92,7 +95,9 @@ def test_two_nodes_train_together(real_torch):
 
 def test_one_failed_rank_ends_the_job(real_torch):
     done = run(*SLURM, "--nodes", 2, "--", "ddp.py", "fail")
-    assert done.returncode and "rank 1 learnt" in done.stdout and "FAILED" in done.stderr
+    assert done.returncode
+    assert "rank 1 learnt" in done.stdout
+    assert "FAILED" in done.stderr
 
 
 def test_smoke_sums_across_nodes(real_torch):
@@ -105,14 +110,16 @@ def test_a_detached_job_that_is_cancelled_in_the_queue_is_no_success():
     name = run("run", "--on", "slurm:begin=now+3600,gres=none", "--detach", "--", "true").stdout.strip()
     assert run("run", "--stop", name).returncode == 0
     followed = run("run", "--follow", name)
-    assert followed.returncode == 1 and "CANCELLED" in followed.stderr
+    assert followed.returncode == 1
+    assert "CANCELLED" in followed.stderr
 
 
 def test_the_printed_script_can_be_submitted_as_it_is():
     comment = """a "b" \\ #c"""
     script = run("run", "--on", f"slurm:gres=none,comment={comment}", "--dry-run", "--", "touch", "saved").stdout
     number = shell("sbatch", "--parsable", "--wait", input=script).strip()
-    assert Path("saved").exists() and f"Comment={comment}" in shell("scontrol", "show", "job", number)
+    assert Path("saved").exists()
+    assert f"Comment={comment}" in shell("scontrol", "show", "job", number)
 
 
 def pods_of(name, count):

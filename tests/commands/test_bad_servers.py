@@ -23,7 +23,8 @@ def short_waits(monkeypatch):
 def test_make_tries_again_and_then_names_the_index(small, index, fault):
     index.fault = lambda path: fault if path == "/simple/torch/" else None
     made = make(*HEADLINE)
-    assert (made["exit"], made["causes"]) == (3, ["index-unreachable"]) and index.url in made["text"]
+    assert (made["exit"], made["causes"]) == (3, ["index-unreachable"])
+    assert index.url in made["text"]
     assert not Path("gpu-env").exists()
     index.requests.clear()
     index.fault = lambda path: fault if path == "/simple/torch/" and index.requests.count(path) == 1 else None

@@ -31,7 +31,8 @@ def test_a_framework_is_judged_from_its_files(doctor, nvidia_smi):
     nvidia_smi(A100)
     assert doctor(torch_wheel("2.5.1", "12.4", "sm_80"))["causes"] == []
     found = doctor(torch_wheel("2.5.1", "12.4", "sm_70"))
-    assert found["causes"] == ["arch-too-new"] and "envbuild make --gpu a100" in found["text"]
+    assert found["causes"] == ["arch-too-new"]
+    assert "envbuild make --gpu a100" in found["text"]
     assert doctor(torch_wheel("2.5.1", None, ""))["causes"] == ["cpu-build"]
 
 
@@ -39,7 +40,8 @@ def test_old_drivers_mixed_cards_mig_and_wsl(doctor, nvidia_smi):
     nvidia_smi(("Tesla K80", "470.82.01", "11441", "[N/A]"), ("NVIDIA A100 80GB PCIe", "470.82.01", "[N/A]", "Enabled"))
     found = doctor(torch_wheel("1.12.1", "11.6", "sm_80"), WSL_DISTRO_NAME="Ubuntu")
     assert [(gpu["capability"], gpu["memory_mib"]) for gpu in found["gpus"]] == [("3.7", 11441), ("8.0", None)]
-    assert found["causes"] == ["arch-too-old", "mig"] and found["wsl"]
+    assert found["causes"] == ["arch-too-old", "mig"]
+    assert found["wsl"]
 
 
 def test_a_broken_driver(doctor, nvidia_smi):

@@ -32,7 +32,8 @@ def test_an_unpinned_package_is_held_and_a_second_run_changes_nothing(onnxruntim
     assert (made["verdict"], pins()["onnxruntime-gpu"]) == ("ok", "1.26.0")
     assert "CUDA 13" in held(made)["onnxruntime-gpu<=1.26.0"]
     before = contents()
-    assert make()["verdict"] == "ok" and contents() == before
+    assert make()["verdict"] == "ok"
+    assert contents() == before
 
 
 def test_a_pin_stays_and_is_named_with_the_nearest_that_fits(onnxruntime):
@@ -48,13 +49,15 @@ def test_a_projects_own_lock_is_a_pin_too(onnxruntime):
     locked = {"torch": "2.10.0", "onnxruntime-gpu": "1.32.0"}
     Path("poetry.lock").write_text("".join(f'[[package]]\nname = "{n}"\nversion = "{v}"\n' for n, v in locked.items()))
     made = make("--gpu", "a100", "--driver", "535", "--as-of", "today", "--base-image", PINNED_BASE)
-    assert (made["exit"], made["causes"]) == (0, ["driver-too-old"]) and locked.items() <= pins().items()
+    assert (made["exit"], made["causes"]) == (0, ["driver-too-old"])
+    assert locked.items() <= pins().items()
 
 
 def test_a_package_is_not_held_at_the_cost_of_the_one_that_it_serves(onnxruntime, index):
     index.add("simple", wheel("faces", "1", ["onnxruntime-gpu"]), wheel("faces", "2", ["onnxruntime-gpu>=1.30"]))
     made = make_for("torch==2.10.0 faces", "--driver", "535")
-    assert (made["verdict"], pins()["faces"]) == ("warn", "2") and "locked for faces" in made["text"]
+    assert (made["verdict"], pins()["faces"]) == ("warn", "2")
+    assert "locked for faces" in made["text"]
 
 
 def test_an_empty_wheel_is_avoided_and_the_stack_follows_the_release_that_is_left(small, index):
@@ -62,7 +65,8 @@ def test_an_empty_wheel_is_avoided_and_the_stack_follows_the_release_that_is_lef
     index.add("simple", wheel("mslk", "0.0.0"))
     made = make_for("torch xformers", "--driver", "580")
     assert (made["verdict"], made["plan"]["cuda"], pins()["xformers"]) == ("ok", "12.8", "0.0.35")
-    assert "mslk" not in pins() and "empty wheel" in held(made)["xformers<=0.0.35"]
+    assert "mslk" not in pins()
+    assert "empty wheel" in held(made)["xformers<=0.0.35"]
 
 
 def test_a_dated_project_keeps_its_framework_and_is_warned(small, index):
@@ -76,27 +80,33 @@ def test_a_dated_project_keeps_its_framework_and_is_warned(small, index):
 
 def test_with_no_driver_given_the_plans_own_least_driver_still_serves(small, index):
     index.add("simple", wheel("warp-lang", "1.17.0"), wheel("warp-lang", "1.20.1"))
-    assert make_for("torch==2.10.0 warp-lang")["verdict"] == "ok" and pins()["warp-lang"] == "1.17.0"
-    assert make("--driver", "580", "--upgrade")["verdict"] == "ok" and pins()["warp-lang"] == "1.20.1"
+    assert make_for("torch==2.10.0 warp-lang")["verdict"] == "ok"
+    assert pins()["warp-lang"] == "1.17.0"
+    assert make("--driver", "580", "--upgrade")["verdict"] == "ok"
+    assert pins()["warp-lang"] == "1.20.1"
 
 
 def test_two_wheels_that_write_one_library_are_caught(small, index):
     for name, fixture in (("kit", "empty"), ("kit-gpu", "plain"), ("set", "plain"), ("set-cu12", "plain")):
         index.add("simple", wheel(name, "1.0", files={f"{name[:3]}/libkit.so": library(fixture)}))
     made = make_for("torch kit kit-gpu set set-cu12", "--driver", "580")
-    assert made["causes"] == ["file-clash"] and "kit/libkit.so" in made["text"]
+    assert made["causes"] == ["file-clash"]
+    assert "kit/libkit.so" in made["text"]
 
 
 def test_a_wheel_with_no_row_is_unjudged_until_it_is_measured_and_is_then_known_by_its_hash(small, index):
     index.add("simple", wheel("fast", "1.0", ["torch"], {"fast/_C.so": library("plain")}, TAG))
     made = make_for("fast", "--driver", "580", gpu="h100")
-    assert made["verdict"] == "ok" and "fast 1.0" in next(note for note in made["plan"]["notes"] if "Unjudged" in note)
+    assert made["verdict"] == "ok"
+    assert "fast 1.0" in next(note for note in made["plan"]["notes"] if "Unjudged" in note)
     made = make("--measure")
-    assert made["causes"] == ["arch-too-new"] and "Unjudged" not in str(made["plan"]["notes"])
+    assert made["causes"] == ["arch-too-new"]
+    assert "Unjudged" not in str(made["plan"]["notes"])
     assert make()["causes"] == ["arch-too-new"]
     index.add("other", wheel("fast", "1.0", ["torch"], {"fast/_C.so": library("specialised")}, TAG))
     made = make_for(f"fast@{index.url}/other/fast-1.0-{TAG}.whl", "--driver", "580", gpu="h100")
-    assert made["findings"] == [] and "Unjudged" in str(made["plan"]["notes"])
+    assert made["findings"] == []
+    assert "Unjudged" in str(made["plan"]["notes"])
 
 
 def test_refresh_measures_a_package_once_and_check_then_judges_it(small, index):

@@ -27,7 +27,8 @@ def test_the_folder(small):
 
 def test_with_no_driver_it_warns_and_gives_the_command(small):
     made = make("--gpu", "a100", "--framework", "torch", "--base-image", PINNED_BASE)
-    assert (made["exit"], made["causes"]) == (0, ["driver-unknown"]) and "--driver 525" in made["text"]
+    assert (made["exit"], made["causes"]) == (0, ["driver-unknown"])
+    assert "--driver 525" in made["text"]
 
 
 def test_it_takes_this_machines_driver_only_if_it_has_the_gpu(small, nvidia_smi):
@@ -45,7 +46,8 @@ def test_only_torch_comes_from_its_own_index_and_plain_pip_installs_the_lock(sma
     made = make(
         "--gpu", "gtx1080", "--framework", "torch", "--base-image", PINNED_BASE, "--framework-index", f"{index.url}/whl"
     )
-    assert made["exit"] == 0 and (pins()["torch"], pins()["filelock"]) == ("2.14.1+cu126", "3.0")
+    assert made["exit"] == 0
+    assert (pins()["torch"], pins()["filelock"]) == ("2.14.1+cu126", "3.0")
     assert (
         index.hashes["/whl/cu126/torch-2.14.1+cu126-py3-none-any.whl"] in Path("gpu-env/requirements.lock").read_text()
     )
@@ -68,7 +70,8 @@ def test_only_torch_comes_from_its_own_index_and_plain_pip_installs_the_lock(sma
 def test_an_index_out_of_reach_is_unknown_and_never_another_wheel(small, index, address):
     made = make("--gpu", "gtx1080", "--framework", "torch", "--framework-index", address.format(url=index.url))
     assert (made["exit"], made["plan"]["requirement"]) == (3, "torch==2.14.1+cu126")
-    assert "--pypi-only" in made["text"] and not Path("gpu-env").exists()
+    assert "--pypi-only" in made["text"]
+    assert not Path("gpu-env").exists()
 
 
 def test_no_registry_in_reach_writes_the_tag_and_is_drift(small):
@@ -88,7 +91,8 @@ def test_pins_stay_until_upgraded(small, index):
     make(*HEADLINE)
     before = contents()
     index.add("simple", wheel("numpy", "2.4.0"), wheel("filelock", "4.0"))
-    assert make()["moved"] == [] and contents() == before
+    assert make()["moved"] == []
+    assert contents() == before
     assert make("--upgrade", "NumPy")["moved"] == [{"name": "numpy", "from": "2.3.0", "to": "2.4.0"}]
     assert [change["name"] for change in make("--upgrade")["moved"]] == ["filelock"]
     assert make("--upgrade", "absent")["exit"] == 2
@@ -119,7 +123,8 @@ def test_locked_finds_any_drift_offline_and_writes_nothing(small, index, file, e
     Path(file).write_text(Path(file).read_text() + edit)
     before = contents()
     assert make("--locked")["causes"] == ["drift"]
-    assert contents() == before and index.requests == []
+    assert contents() == before
+    assert index.requests == []
 
 
 def test_a_windows_checkout_is_no_drift_and_no_edit(small):
@@ -128,7 +133,8 @@ def test_a_windows_checkout_is_no_drift_and_no_edit(small):
     for name, data in before.items():
         Path("gpu-env", name).write_bytes(data.replace(b"\n", b"\r\n"))
     assert make("--locked")["exit"] == make()["exit"] == 0
-    assert contents()["Makefile"] == before["Makefile"] and b"eol=lf" in before[".gitattributes"]
+    assert contents()["Makefile"] == before["Makefile"]
+    assert b"eol=lf" in before[".gitattributes"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-8-sig", "cp1252"])
@@ -163,7 +169,9 @@ def test_a_bad_config_names_the_cause(small, line, said):
         f'gpu = "a100"\nframework = "torch"\nbase_image = "{PINNED_BASE}"\n{line}\n'
     )
     made = make()
-    assert made["exit"] == 2 and said in made["text"] and "hunter2" not in made["text"]
+    assert made["exit"] == 2
+    assert said in made["text"]
+    assert "hunter2" not in made["text"]
 
 
 def test_several_environments_and_their_pipelines(small):
@@ -182,7 +190,8 @@ def test_several_environments_and_their_pipelines(small):
     assert 'target "torch-v100"' in Path("gpu-env/docker-bake.hcl").read_text()
     assert '"gpu-env/torch-h100"' in Path(made["pipeline"]).read_text()
     Path(".gitlab-ci.yml").write_text("mine")
-    assert "include" in make("--ci", "gitlab")["pipeline"] and Path(".gitlab-ci.yml").read_text() == "mine"
+    assert "include" in make("--ci", "gitlab")["pipeline"]
+    assert Path(".gitlab-ci.yml").read_text() == "mine"
     assert make("--locked")["exit"] == 0
     shutil.rmtree("gpu-env/torch-v100")
     assert make("--locked")["exit"] == 1
@@ -198,9 +207,8 @@ def test_the_makefile_hands_over_the_gpu_and_passes_text_as_text(small, tmp_path
         words = shell(
             "make", "-s", "-C", "gpu-env", "run", f"ENGINE={engine}", "GPUS=0,1", f"CMD={command}"
         ).splitlines()
-        assert {flag, "--shm-size", f"{small}:/workspace", f"{os.getuid()}:{os.getgid()}"} <= set(words) and words[
-            -1
-        ] == command
+        assert {flag, "--shm-size", f"{small}:/workspace", f"{os.getuid()}:{os.getgid()}"} <= set(words)
+        assert words[-1] == command
 
 
 def test_text_output_names_the_choice_the_reason_and_the_driver(small):
@@ -220,7 +228,8 @@ def test_a_persons_own_uv_settings_do_not_change_the_lock(small, tmp_path, by_va
 
 def test_a_command_to_paste_writes_to_the_same_folder(small):
     made = make("--gpu", "a100", "--framework", "torch==1.12.1+cu102", "--out", "my env", "--base-image", PINNED_BASE)
-    assert made["alternatives"] and all(one["command"].endswith("--out 'my env'") for one in made["alternatives"])
+    assert made["alternatives"]
+    assert all(one["command"].endswith("--out 'my env'") for one in made["alternatives"])
 
 
 def test_the_tag_of_a_python_image_leads_the_choice_and_a_mismatch_is_a_warning(small):

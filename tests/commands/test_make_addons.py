@@ -27,12 +27,14 @@ def make_for(gpu, requirements, *options):
 def test_a_wheel_that_resolves_and_would_not_load_is_a_warning(small, index, gpu, package, version, causes):
     index.add("simple", wheel(package, version))
     made = make_for(gpu, f"torch\n{package}\n")
-    assert (made["exit"], made["causes"]) == (0, causes) and (not causes or package in made["text"])
+    assert (made["exit"], made["causes"]) == (0, causes)
+    assert not causes or package in made["text"]
 
 
 def test_torchcodec_is_matched_to_its_torch(small, index):
     index.add("simple", wheel("torchcodec", "0.10.0"), wheel("torchcodec", "1.0.0"))
-    assert make_for("v100", "torch\ntorchcodec\n")["causes"] == [] and pins()["torchcodec"] == "0.10.0"
+    assert make_for("v100", "torch\ntorchcodec\n")["causes"] == []
+    assert pins()["torchcodec"] == "0.10.0"
 
 
 def test_the_old_stacks_pins_do_not_hold_back_the_new_one_and_stay_where_they_fit(small, index):
@@ -55,4 +57,6 @@ def test_a_limit_for_the_gpu_does_not_send_the_choice_to_an_old_python(tmp_path,
 def test_a_date_that_holds_the_framework_back_is_named(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     made = make_for("h100", "torch\n", "--as-of", "2022-12-31")
-    assert made["exit"] == 1 and "newest on 2022-12-31" in made["text"] and "change to --as-of" in made["text"]
+    assert made["exit"] == 1
+    assert "newest on 2022-12-31" in made["text"]
+    assert "change to --as-of" in made["text"]

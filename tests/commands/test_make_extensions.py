@@ -53,13 +53,17 @@ def test_torch_is_held_for_an_old_extension_unless_the_project_or_the_gpu_forbid
     index.add("simple", extension("mmcv", "2.0.1"))
     made = make_for("a100", "mmcv\n")
     assert (made["verdict"], made["plan"]["version"]) == ("ok", "2.0.1")
-    assert "for mmcv 2.0.1" in text("envbuild.lock") and "setuptools==69.0" in text("locks/build.lock")
-    assert "nvidia-cusparse-cu11==" in text("locks/nvcc.lock") and "g++-11" in stage("compiler")
+    assert "for mmcv 2.0.1" in text("envbuild.lock")
+    assert "setuptools==69.0" in text("locks/build.lock")
+    assert "nvidia-cusparse-cu11==" in text("locks/nvcc.lock")
+    assert "g++-11" in stage("compiler")
     first = contents()
-    assert make()["moved"] == [] and contents() == first
+    assert make()["moved"] == []
+    assert contents() == first
     for gpu, more in (("a100", "torch==2.10.0"), ("b200", "")):
         made = make_for(gpu, f"mmcv\n{more}")
-        assert (made["exit"], made["causes"]) == (0, ["build-toolchain"]) and "made for torch<2.1" in made["text"]
+        assert (made["exit"], made["causes"]) == (0, ["build-toolchain"])
+        assert "made for torch<2.1" in made["text"]
 
 
 def test_nvcc_stays_for_a_wheel_that_compiles_at_run_time_and_follows_the_key(index):
@@ -67,11 +71,14 @@ def test_nvcc_stays_for_a_wheel_that_compiles_at_run_time_and_follows_the_key(in
         return text("Dockerfile").rpartition("\nFROM ")[2]
 
     index.add("simple", wheel("gsplat", "1.4.0", ["torch"]))
-    assert make_for("rtx4090", "torch\ngsplat\n")["verdict"] == "ok" and {"ninja", "setuptools"} <= set(pins())
-    assert "COPY --from=nvcc /opt/nvcc" in final() and 'TORCH_CUDA_ARCH_LIST="8.9"' in final()
+    assert make_for("rtx4090", "torch\ngsplat\n")["verdict"] == "ok"
+    assert {"ninja", "setuptools"} <= set(pins())
+    assert "COPY --from=nvcc /opt/nvcc" in final()
+    assert 'TORCH_CUDA_ARCH_LIST="8.9"' in final()
     assert make_for("rtx4090", "torch\ngsplat\n", 'nvcc = "drop"')["causes"] == ["build-toolchain"]
     assert "nvcc" not in final()
-    assert make_for("rtx4090", "torch\n", 'nvcc = "keep"')["verdict"] == "ok" and "/opt/nvcc" in final()
+    assert make_for("rtx4090", "torch\n", 'nvcc = "keep"')["verdict"] == "ok"
+    assert "/opt/nvcc" in final()
     assert make_for("rtx4090", "torch\n", 'nvcc = "yes"')["exit"] == 2
 
 
@@ -80,7 +87,9 @@ def test_a_project_that_compiles_its_own_kernels_keeps_nvcc():
     Path("train.py").write_text("from torch.utils.cpp_extension import load\nload('op', ['op.cu'])\n")
     Path("op.cu").touch()
     made = make("--gpu", "a100", "--driver", "580", "--base-image", PINNED_BASE)
-    assert made["exit"] == 0 and 'nvcc = "keep"' in text("envbuild.lock") and "ninja" in pins()
+    assert made["exit"] == 0
+    assert 'nvcc = "keep"' in text("envbuild.lock")
+    assert "ninja" in pins()
 
 
 def test_on_cuda_10_a_projects_base_is_asked_for_nvcc_only_if_it_is_said_to_have_it():
@@ -88,24 +97,29 @@ def test_on_cuda_10_a_projects_base_is_asked_for_nvcc_only_if_it_is_said_to_have
     Path("train.py").write_text("from torch.utils.cpp_extension import load\nload('op', ['op.cu'])\n")
     Path("op.cu").touch()
     made = make("--gpu", "v100", "--pypi-only", "--base-image", PINNED_BASE)
-    assert made["causes"] == ["build-toolchain"] and "nvcc" not in text("Dockerfile")
+    assert made["causes"] == ["build-toolchain"]
+    assert "nvcc" not in text("Dockerfile")
     Path("gpu-env/envbuild.toml").write_text('nvcc = "base"\n' + text("envbuild.toml"))
-    assert make()["verdict"] == "ok" and "needs nvcc 10.2" in text("Dockerfile")
+    assert make()["verdict"] == "ok"
+    assert "needs nvcc 10.2" in text("Dockerfile")
 
 
 def test_other_packages_change_nothing_that_an_extension_is_compiled_from(index):
     def compiled_from():
         tools = re.search(r"/flash-attn/tools.lock (.*)", text("Dockerfile"))[1].split()
         locks = picked(text("locks/build.lock"), tools), picked(text("locks/compiled.lock"), ["flash-attn"])
-        assert "ninja==1.0 \\\n    --hash=" in locks[0] and "flash-attn==2.8.3" in locks[1]
+        assert "ninja==1.0 \\\n    --hash=" in locks[0]
+        assert "flash-attn==2.8.3" in locks[1]
         return locks, text("locks/beneath.lock"), stage("compiler"), stage("compiled-flash-attn")
 
     index.add("simple", extension("flash-attn", "2.8.3"), extension("causal-conv1d", "1.5"), wheel("filelock", "2.0"))
     index.add("simple", wheel("capping", "1", ["filelock<3", "flash-attn"]))
     make_for("a100", "flash-attn\n")
     before = compiled_from()
-    assert make_for("a100", "flash-attn\ncausal-conv1d\ncapping\n")["exit"] == 0 and pins()["filelock"] == "2.0"
-    assert compiled_from() == before and "jobs.py 8" in before[-1]
+    assert make_for("a100", "flash-attn\ncausal-conv1d\ncapping\n")["exit"] == 0
+    assert pins()["filelock"] == "2.0"
+    assert compiled_from() == before
+    assert "jobs.py 8" in before[-1]
 
 
 def publish(index, *wheels):
@@ -139,7 +153,8 @@ def test_the_published_wheel_that_suits_the_stack_is_locked_by_hash_and_stays(in
     publish(index, right, *others)
     assert "flash-attn 2.8.3+cu.12.8.torch.2.10 is a published wheel" in make_prebuilt(index)
     assert f"--hash=sha256:{hashlib.sha256(right[1]).hexdigest()}" in text("requirements.lock")
-    assert "nvcc" not in text("Dockerfile") and not Path("gpu-env/locks/compiled.lock").exists()
+    assert "nvcc" not in text("Dockerfile")
+    assert not Path("gpu-env/locks/compiled.lock").exists()
     command = [find_uv_bin(), "pip", "install", "--python", sys.executable, "--target", tmp_path / "site", "--no-deps"]
     command += ["--python-version", "3.12", "--python-platform", "x86_64-manylinux_2_36", "--only-binary", ":all:"]
     shell(*command, "--require-hashes", "--requirements", "gpu-env/requirements.lock")
@@ -147,7 +162,8 @@ def test_the_published_wheel_that_suits_the_stack_is_locked_by_hash_and_stays(in
 
     first = contents()
     publish(index, right, built(newest))
-    assert make()["moved"] == [] and contents() == first
+    assert make()["moved"] == []
+    assert contents() == first
     assert [move["name"] for move in make("--upgrade", "flash-attn")["moved"]] == ["flash-attn"]
 
 
@@ -173,6 +189,7 @@ def test_with_no_wheel_that_suits_the_source_is_compiled_and_a_note_says_why(ind
 def test_an_extension_gets_the_headers_that_its_row_names_also_in_a_folder_that_has_nvcc(index):
     index.add("simple", extension("plain-op", "1.0"), extension("transformer-engine-torch", "2.0"))
     index.add_conda("conda", *((name, "13.2") for name in ("cuda-nvcc-impl", "cuda-version", "cuda-nvtx-dev")))
-    assert make_for("a100", "plain-op\n")["exit"] == 0 and "nvtx" not in text("locks/nvcc.conda.lock")
+    assert make_for("a100", "plain-op\n")["exit"] == 0
+    assert "nvtx" not in text("locks/nvcc.conda.lock")
     assert make_for("a100", "transformer-engine-torch\n")["exit"] == 0
     assert "cuda-nvtx-dev-13.2" in text("locks/nvcc.conda.lock")

@@ -53,12 +53,14 @@ def test_on_arm_the_gpu_builds_have_the_names_of_the_cpu_builds(lock, index):
     index.add("simple", built("torch", "2.5.1", "cpu", []), built("torchvision", "0.20.1", "cpu", ["torch==2.5.1"]))
     index.add("whl/cu124", built("torch", "2.5.1", "gpu", [], "py3-none-linux_aarch64"))
     refused = lock("gh200", "torch==2.5.1 torchvision")
-    assert refused["exit"] == 3 and "no torchvision 0.20.1 for cu124" in refused["text"]
+    assert refused["exit"] == 3
+    assert "no torchvision 0.20.1 for cu124" in refused["text"]
     index.add("whl/cu124", built("torchvision", "0.20.1", "gpu", ["torch==2.5.1"]))
     assert lock("gh200", "torch==2.5.1 torchvision")["plan"]["variant"] == "cu124"
     assert contents()["requirements.lock"].count(b"--hash") == len(pins())
     before = contents()
-    assert make_here()["exit"] == 0 and contents() == before
+    assert make_here()["exit"] == 0
+    assert contents() == before
     site = install_lock("site", "--python-platform", "aarch64-manylinux_2_28")
     assert {(site / f"{name}.txt").read_text() for name in ("torch", "torchvision")} == {"gpu"}
 

@@ -36,7 +36,8 @@ def capped(small, index):
 def test_an_indirect_cap_chooses_the_release_and_the_gpu_chooses_its_variant(capped, index):
     plan = make("speech\n", "--gpu", "a100", "--framework-index", f"{index.url}/whl")["plan"]
     assert (plan["requirement"], plan["python"]) == ("torch==1.12.1+cu116", "3.10")
-    assert "speech==0.2" in lock() and "numpy==1.26.4" in lock()
+    assert "speech==0.2" in lock()
+    assert "numpy==1.26.4" in lock()
 
 
 def test_a_refusal_names_the_chain_and_the_least_change(capped):
@@ -55,7 +56,8 @@ def test_the_family_follows_torch_down_without_trying_every_release(small, index
         "simple", wheel("torchvision", "0.25.0", ["torch==2.10.0"]), wheel("torchvision", "0.29.2", ["torch>=2.14"])
     )
     assert make("torchvision\n", "--gpu", "v100", "--pypi-only")["plan"]["version"] == "2.10.0"
-    assert "torchvision==0.25.0" in lock() and index.requests.count("/simple/torch/") <= 6
+    assert "torchvision==0.25.0" in lock()
+    assert index.requests.count("/simple/torch/") <= 6
 
 
 def test_the_family_comes_from_torchs_index_or_not_at_all(small, index):
@@ -63,14 +65,16 @@ def test_the_family_comes_from_torchs_index_or_not_at_all(small, index):
     options = ("--gpu", "gtx1080", "--framework-index", f"{index.url}/whl")
     assert make("torchvision\n", *options)["exit"] == 3
     index.add("whl/cu126", wheel("torchvision", "0.29.1+cu126", ["torch>=2.14"]))
-    assert make("torchvision\n", *options)["exit"] == 0 and "torchvision==0.29.1+cu126" in lock()
+    assert make("torchvision\n", *options)["exit"] == 0
+    assert "torchvision==0.29.1+cu126" in lock()
 
 
 def test_a_freeze_is_mended_in_the_open_and_system_libraries_are_added(small, index):
     index.add("simple", wheel("opencv-python", "4.10"))
     freeze = "torch==2.0.1+cpu\nnvidia-cudnn-cu12==9.1.0.70\npywin32==306\nopencv-python @ file:///croot/opencv_1\n"
     plan = make(freeze, "--gpu", "t4")["plan"]
-    assert plan["version"] == "2.0.1" and "libgl1" in lock("Dockerfile")
+    assert plan["version"] == "2.0.1"
+    assert "libgl1" in lock("Dockerfile")
     assert all(
         any(word in note for note in plan["notes"])
         for word in ("+cpu", "nvidia-cudnn-cu12", "pywin32", "opencv-python")
@@ -90,7 +94,8 @@ def test_a_conda_file_lists_what_is_not_carried_over(small):
 def test_no_framework_and_a_conflict(small):
     assert make("filelock\n", "--gpu", "t4")["exit"] == 2
     made = make("torch==2.0.1\nnumpy>=2\n", "--gpu", "t4")
-    assert made["exit"] == 1 and "built for NumPy 1" in made["text"]
+    assert made["exit"] == 1
+    assert "built for NumPy 1" in made["text"]
 
 
 def test_a_private_index_is_named_and_its_password_is_not(small):
@@ -103,7 +108,8 @@ def test_a_private_index_is_named_and_its_password_is_not(small):
         env={"PASSWORD": "hunter2"},
     )
     private.close()
-    assert made["exit"] == 0 and f"--extra-index-url {private.url}/simple" in lock()
+    assert made["exit"] == 0
+    assert f"--extra-index-url {private.url}/simple" in lock()
     assert "hunter2" not in str(made) + "".join(
         path.read_text() for path in Path("gpu-env").rglob("*") if path.is_file()
     )
@@ -135,7 +141,9 @@ def test_a_git_branch_is_pinned_to_its_commit_until_upgraded(small, tmp_path):
     first = commit()
     line = f"torch\ngit+file://{repository}@main#egg=tool\n"
     assert make(line, "--gpu", "t4")["exit"] == 0
-    assert first in lock("locks/git.lock") and "tool" not in lock() and "wheel==0.45" in lock("locks/build.lock")
+    assert first in lock("locks/git.lock")
+    assert "tool" not in lock()
+    assert "wheel==0.45" in lock("locks/build.lock")
     second = commit()
     make(line, "--gpu", "t4")
     assert first in lock("locks/git.lock")
@@ -162,16 +170,15 @@ def flash(small, index):
 @pytest.mark.index
 def test_a_package_with_cuda_code_gets_a_builder_for_the_target_alone(flash):
     assert make("flash-attn\n", "--gpu", "rtx3090")["exit"] == 0
-    assert (
-        "flash-attn==2.8.3" in lock("locks/compiled.lock")
-        and "einops==0.8" in lock()
-        and "ninja==" in lock("locks/build.lock")
-    )
+    assert "flash-attn==2.8.3" in lock("locks/compiled.lock")
+    assert "einops==0.8" in lock()
+    assert "ninja==" in lock("locks/build.lock")
     builder, _, final = lock("Dockerfile").rpartition("\nFROM ")
     assert all(
         part in builder for part in ('ARCH_LIST="8.6"', 'FLASH_ATTN_CUDA_ARCHS="80"', 'FORCE_BUILD="TRUE"', "jobs.py 8")
     )
-    assert "nvcc" not in final and re.search(r"cuda-nvcc-tools-13\.2\.\S+#[0-9a-f]{64}", lock("locks/nvcc.conda.lock"))
+    assert "nvcc" not in final
+    assert re.search(r"cuda-nvcc-tools-13\.2\.\S+#[0-9a-f]{64}", lock("locks/nvcc.conda.lock"))
 
 
 def test_a_gpu_or_a_cuda_that_it_cannot_be_built_for_is_refused(flash, index):
@@ -201,20 +208,27 @@ class TestOnTheRealIndex:
 
     def test_huggingsound(self):
         refused = make("huggingsound\n", "--gpu", "a100", "--pypi-only")
-        assert refused["exit"] == 1 and "huggingsound" in refused["text"]
+        assert refused["exit"] == 1
+        assert "huggingsound" in refused["text"]
         plan = make("huggingsound\n", "--gpu", "v100", "--as-of", "2022-12-31")["plan"]
-        assert plan["version"] == "1.12.1" and "transformers==4.25.1" in lock() and "libsndfile1" in lock("Dockerfile")
+        assert plan["version"] == "1.12.1"
+        assert "transformers==4.25.1" in lock()
+        assert "libsndfile1" in lock("Dockerfile")
 
     def test_a_part_of_the_toolkit_that_torch_leaves_out_is_added_for_a_package_that_loads_it(self):
         made = make("torch<2.17\nonnxruntime-gpu\n", "--gpu", "a100", "--driver", "580")
-        assert made["plan"]["version"].startswith("2.16.") and "nvidia-curand==" in lock()
+        assert made["plan"]["version"].startswith("2.16.")
+        assert "nvidia-curand==" in lock()
         assert result("make")["moved"] == []
 
     def test_two_frameworks_share_one_cuda(self):
         assert make("torch==2.10.0\njax\n", "--gpu", "v100")["exit"] == 0
-        assert "jax-cuda12-plugin==" in lock() and "nvidia-cudnn-cu12==9.10.2.21" in lock() and "cu13" not in lock()
+        assert "jax-cuda12-plugin==" in lock()
+        assert "nvidia-cudnn-cu12==9.10.2.21" in lock()
+        assert "cu13" not in lock()
 
     def test_old_tensorflow_gets_its_libraries_and_limits(self):
         assert make("tensorflow-gpu==2.4.*\n", "--gpu", "rtx3090")["exit"] == 0
-        assert "protobuf==3.20" in lock() and "termcolor==1.1.0" in lock().partition("# layer: source")[2]
+        assert "protobuf==3.20" in lock()
+        assert "termcolor==1.1.0" in lock().partition("# layer: source")[2]
         assert "cudatoolkit-11.0" in lock("locks/cuda.conda.lock")

@@ -74,13 +74,15 @@ def test_a_source_for_another_python_does_not_bind_and_an_unlisted_one_is_refuse
     project(text + 'url = "CORP"\nexplicit = true\n')
     assert pins()["einops"] == "2.0"
     made = project(UV.replace('name = "corp"', 'name = "other"') + 'url = "CORP"')
-    assert made["exit"] == 2 and "'corp', which it does not list" in made["text"]
+    assert made["exit"] == 2
+    assert "'corp', which it does not list" in made["text"]
 
 
 def test_another_build_of_the_framework_on_the_projects_index_is_not_taken_for_the_planned_one(project, index):
     index.add("corp", torch_wheel("2.16.0+cpu", "", ""))
     made = project("--extra-index-url CORP\ntorch\n", "r.txt")
-    assert (made["exit"], made["causes"]) == (1, ["cuda-mismatch"]) and "torch==2.16.0+cpu" in made["text"]
+    assert (made["exit"], made["causes"]) == (1, ["cuda-mismatch"])
+    assert "torch==2.16.0+cpu" in made["text"]
 
 
 def test_a_password_with_a_slash_logs_in_and_is_never_shown(project):
@@ -102,11 +104,13 @@ def test_a_password_with_a_slash_logs_in_and_is_never_shown(project):
 def test_an_index_that_refuses_says_nothing_about_the_requirements(project, index, fault, start):
     index.fault = lambda path: fault if path.startswith(start) else None
     made = project("--extra-index-url CORP\nmodel\n", "r.txt")
-    assert (made["exit"], made["causes"]) == (3, ["index-unreachable"]) and index.url in made["text"]
+    assert (made["exit"], made["causes"]) == (3, ["index-unreachable"])
+    assert index.url in made["text"]
 
 
 def test_nor_does_a_home_that_cannot_be_written(small, monkeypatch):
     Path("file").touch()
     monkeypatch.delenv("UV_CACHE_DIR")
     made = make(*HEADLINE, env={"HOME": small / "file", "XDG_CACHE_HOME": small / "file/.cache", "UV_NO_CACHE": 0})
-    assert (made["exit"], made["causes"]) == (3, ["cannot-write"]) and "UV_CACHE_DIR" in made["text"]
+    assert (made["exit"], made["causes"]) == (3, ["cannot-write"])
+    assert "UV_CACHE_DIR" in made["text"]

@@ -30,11 +30,13 @@ def test_a_failed_read_loses_nothing_and_an_unchanged_index_changes_nothing(refr
     options, file = ("--framework", "torch", "--into", tmp_path / "m"), tmp_path / "m/measured/torch.toml"
     index.add("simple", torch_wheel("9.1.0", "13.2", "sm_80", tag=TAG))
     index.fault = lambda path: 404 if "9.0.0" in path else None
-    assert refresh(*options)["causes"] == ["not-measured"] and "9.1.0" in file.read_text()
+    assert refresh(*options)["causes"] == ["not-measured"]
+    assert "9.1.0" in file.read_text()
     index.fault = lambda path: None
     assert refresh(*options)["measured"] == ["torch 9.0.0 for linux-x86_64"]
     before, index.requests[:] = file.read_bytes(), []
-    assert refresh(*options)["measured"] == [] and file.read_bytes() == before
+    assert refresh(*options)["measured"] == []
+    assert file.read_bytes() == before
     assert not [path for path in index.requests if path.endswith(".whl")]
 
 
@@ -75,4 +77,5 @@ def test_the_grid_and_its_page(tmp_path):
     assert (labels["2.16.0", "A100"], labels["2.14.1", "V100"], labels["2.10.0", "V100"]) == ("-", "cu126", "12.8")
     run("matrix", "--html", tmp_path / "m.html")
     page = (tmp_path / "m.html").read_text()
-    assert "envbuild make --gpu v100 --framework torch==2.10.0" in page and "http" not in page
+    assert "envbuild make --gpu v100 --framework torch==2.10.0" in page
+    assert "http" not in page

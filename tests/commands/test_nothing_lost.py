@@ -21,14 +21,17 @@ from tests.support.running import PINNED_BASE, needs_git, result, run, shell
 def test_nothing_of_a_persons_is_overwritten_without_force(small):
     Path("gpu-env").mkdir()
     Path("gpu-env/Makefile").write_text("mine")
-    assert make(*HEADLINE)["exit"] == 2 and contents() == {"Makefile": b"mine"}
+    assert make(*HEADLINE)["exit"] == 2
+    assert contents() == {"Makefile": b"mine"}
     assert make(*HEADLINE, "--force")["exit"] == 0
     config = Path("gpu-env/envbuild.toml")
     config.write_text(config.read_text() + "python = 3.11  # my reason\n")
-    assert make()["plan"]["python"] == "3.11" and "my reason" in config.read_text()
+    assert make()["plan"]["python"] == "3.11"
+    assert "my reason" in config.read_text()
     assert make("--driver", "590")["exit"] == 2
     Path("gpu-env/Dockerfile").write_text("mine")
-    assert "Dockerfile" in make()["text"] and Path("gpu-env/Dockerfile").read_text() == "mine"
+    assert "Dockerfile" in make()["text"]
+    assert Path("gpu-env/Dockerfile").read_text() == "mine"
 
 
 def test_a_lock_cannot_name_files_outside_its_folder(small):
@@ -41,7 +44,8 @@ def test_a_lock_cannot_name_files_outside_its_folder(small):
 def test_runs_at_once_leave_one_whole_folder(small):
     with ThreadPoolExecutor(3) as pool:
         made = list(pool.map(lambda gpu: make("--gpu", gpu, *HEADLINE[2:]), ["t4", "a100", "h100"]))
-    assert [one["exit"] for one in made] == [0, 0, 0] and make("--locked")["exit"] == 0
+    assert [one["exit"] for one in made] == [0, 0, 0]
+    assert make("--locked")["exit"] == 0
 
 
 @pytest.mark.parametrize("exists", [True, False])
@@ -50,7 +54,8 @@ def test_a_full_disk_leaves_the_old_folder(small, exists):
     make(*HEADLINE, "--out", "gpu-env" if exists else "elsewhere")
     before = contents(".")
     assert "cannot be written" in _make_then(f"resource.setrlimit({resource.RLIMIT_FSIZE}, (2000, 2000))").stdout
-    assert contents(".") == before and Path("gpu-env").exists() is exists
+    assert contents(".") == before
+    assert Path("gpu-env").exists() is exists
 
 
 def _make_then(action, event="open", detail="staging"):
@@ -71,7 +76,8 @@ def test_a_kill_before_the_change_is_committed_leaves_what_was_there(small, exis
     before = contents()
     assert _make_then("os.killpg(0, signal.SIGKILL)", event, detail).returncode == -signal.SIGKILL
     assert {name: data for name, data in contents().items() if folders.STAGING not in name} == before
-    assert make(*HEADLINE, "--python", "3.11")["exit"] == 0 and not list(small.rglob(folders.STAGING))
+    assert make(*HEADLINE, "--python", "3.11")["exit"] == 0
+    assert not list(small.rglob(folders.STAGING))
 
 
 def test_a_kill_once_the_files_are_moving_leaves_the_new_folder(small):
@@ -90,7 +96,8 @@ def test_a_change_that_a_power_cut_left_half_done_stops_the_makefile_and_is_fini
     shutil.copytree("meant", Path("gpu-env", moving.COMMITTED))
     Path("gpu-env", moving.COMMITTED, "Dockerfile").replace("gpu-env/Dockerfile")
     assert "cut short" in subprocess.run(["make", "-C", "gpu-env", "build"], capture_output=True, text=True).stderr
-    assert make("--locked")["exit"] == 0 and contents() == contents("meant")
+    assert make("--locked")["exit"] == 0
+    assert contents() == contents("meant")
 
 
 def test_several_environments_change_together_or_not_at_all(small):
@@ -103,13 +110,16 @@ def test_several_environments_change_together_or_not_at_all(small):
     Path("gpu-env").mkdir()
     ask_for("v100", "h100")
     before, made = ask_for("v100", "h100", more='driver = "470"')  # too old for an H100
-    assert made["exit"] == 1 and contents() == before
+    assert made["exit"] == 1
+    assert contents() == before
     Path("gpu-env/torch-h100/notes.txt").write_text("mine")
     Path("gpu-env/torch-v100/Dockerfile").write_text("mine")
     before, made = ask_for("t4")
-    assert "torch-v100/Dockerfile" in made["text"] and contents() == before
+    assert "torch-v100/Dockerfile" in made["text"]
+    assert contents() == before
     assert make("--force")["exit"] == 0
-    assert not Path("gpu-env/torch-v100").exists() and list(contents("gpu-env/torch-h100")) == ["notes.txt"]
+    assert not Path("gpu-env/torch-v100").exists()
+    assert list(contents("gpu-env/torch-h100")) == ["notes.txt"]
 
 
 @pytest.mark.parametrize(
@@ -119,10 +129,13 @@ def test_a_report_replaces_only_an_earlier_one(tmp_path, command):
     file, link = tmp_path / "report", tmp_path / "link"
     file.write_text("my notes on envbuild")
     link.symlink_to(file)
-    assert result(*command, link)["exit"] == 2 and file.read_text() == "my notes on envbuild"
+    assert result(*command, link)["exit"] == 2
+    assert file.read_text() == "my notes on envbuild"
     assert 2 not in (result(*command, link, "--force")["exit"], result(*command, link)["exit"])
-    assert link.is_symlink() and file.read_text().startswith("<")
-    assert "\n<" in run(*command, "/dev/stdout").stdout and result(*command, "-")["exit"] == 2
+    assert link.is_symlink()
+    assert file.read_text().startswith("<")
+    assert "\n<" in run(*command, "/dev/stdout").stdout
+    assert result(*command, "-")["exit"] == 2
 
 
 @needs_git
@@ -148,7 +161,8 @@ def test_a_lock_that_was_tampered_with_is_named(small, old, new, said):
     make(*HEADLINE)
     lock = Path("gpu-env/envbuild.lock")
     lock.write_text(lock.read_text().replace(old, new))
-    assert said in make()["text"] and said in result("build")["text"]
+    assert said in make()["text"]
+    assert said in result("build")["text"]
 
 
 def test_one_environment_of_several_follows_the_folder_above(small):
@@ -163,9 +177,11 @@ def test_one_environment_of_several_follows_the_folder_above(small):
     )
     assert contents() == before
     (member / "envbuild.toml").write_text((member / "envbuild.toml").read_text().replace("580", "590"))
-    assert make("--locked")["causes"] == ["drift"] and "torch-t4/envbuild.toml" in make()["text"]
+    assert make("--locked")["causes"] == ["drift"]
+    assert "torch-t4/envbuild.toml" in make()["text"]
 
 
 def test_a_file_where_a_subfolder_belongs_stops_the_change_before_it_starts(small):
     Path("smoke").write_text("mine")
-    assert "smoke is in the way" in make(*HEADLINE, "--out", ".")["text"] and os.listdir() == ["smoke"]
+    assert "smoke is in the way" in make(*HEADLINE, "--out", ".")["text"]
+    assert os.listdir() == ["smoke"]

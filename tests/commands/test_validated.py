@@ -38,7 +38,8 @@ def test_the_shipped_runs_are_told_from_measured_cells(tmp_path):
     assert {run["where"] for run in answer["validated"]} == {"host", "image"}
     run("matrix", "--gpu", "h100", "--html", tmp_path / "m.html")
     page = (tmp_path / "m.html").read_text()
-    assert page.count('class="ok validated"') == 1 and "<td>torch 2.11.0</td>" in page
+    assert page.count('class="ok validated"') == 1
+    assert "<td>torch 2.11.0</td>" in page
 
 
 def test_a_report_validates_that_build_on_that_gpu_and_no_other(report):
@@ -55,7 +56,8 @@ def test_a_teams_folder_and_runs_whose_build_is_not_known(report, tmp_path):
     team = {"ENVBUILD_MATRIX": tmp_path / "team"}
     for source, changes in (("smoke-jax.json", {}), ("smoke-torch.json", {"frameworks": {"torch": "2.11.0"}})):
         (added,) = result("matrix", "add", report(source, **changes), "--into", tmp_path / "team")["added"]
-        assert added["cuda"] == "" and validated(added["framework"], env=team) == []
+        assert added["cuda"] == ""
+        assert validated(added["framework"], env=team) == []
     result("matrix", "add", report("smoke-jax-image.json", built_with={"jax": "12"}), "--into", tmp_path / "team")
     assert validated("jax", env=team) == [("0.11.2", "A100", "12.9*")]
     assert (tmp_path / "team/validated.toml").read_text().count("A100") == 3
@@ -78,5 +80,6 @@ STEP = {"name": "elementwise", "layer": "kernel", "gpu": 0, "status": "pass", "s
 )
 def test_what_validates_nothing_is_refused(report, changes, words):
     answer = result("matrix", "add", H100 / "smoke-jax-image.json", report(**changes))
-    assert answer["exit"] == 2 and words in answer["text"]
+    assert answer["exit"] == 2
+    assert words in answer["text"]
     assert not (user_matrix() / "validated.toml").exists()

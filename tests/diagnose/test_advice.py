@@ -141,7 +141,8 @@ def advice(finding):
 @pytest.mark.parametrize(("log", "cause", "words"), CASES, ids=[words for _, _, words in CASES])
 def test_the_cause_and_its_fix(matrix, log, cause, words):
     first = diagnosis(matrix, log).findings[0]
-    assert first.cause == cause and words in advice(first)
+    assert first.cause == cause
+    assert words in advice(first)
 
 
 @pytest.mark.parametrize("log", NOT_FAULTS)
@@ -160,23 +161,27 @@ def test_a_real_failure_on_an_h100(matrix, name):
     if NO_KERNEL.partition("error: ")[2] in H100[name]["log"]:  # the same line for a GPU too new and too old
         assert causes == ["arch-too-new", "arch-too-old"]
     else:
-        assert causes[0] == H100[name]["cause"] and "cpu-build" not in causes
+        assert causes[0] == H100[name]["cause"]
+        assert "cpu-build" not in causes
 
 
 @pytest.mark.parametrize("name", ["collect-env", "jax-env"])
 def test_a_healthy_report_is_ok_until_it_holds_an_error(name):
     log = H100[name]["log"]
     done = run("diagnose", "-", stdin=log.encode())
-    assert done.returncode == 0 and "driver 580.178.04 fit together" in done.stdout
+    assert done.returncode == 0
+    assert "driver 580.178.04 fit together" in done.stdout
     for trouble in ("KeyError: 3", "Segmentation fault", "It hangs at step 2"):
         answer = result("diagnose", "-", stdin=f"{log}\n{trouble}".encode())
-        assert (answer["exit"], answer["causes"]) == (3, ["unrecognised"]) and "fit together" in answer["text"]
+        assert (answer["exit"], answer["causes"]) == (3, ["unrecognised"])
+        assert "fit together" in answer["text"]
 
 
 def test_another_package_is_not_mended_with_a_new_torch(matrix):
     for log in (CASES[0][0], f"A100\n{frames('ctranslate2/__init__.py')}libcudnn_ops.so.9: {NO_FILE}"):
         found = diagnosis(matrix, log)
-        assert not found.commands and "vllm" not in advice(found.findings[0])
+        assert not found.commands
+        assert "vllm" not in advice(found.findings[0])
 
 
 def test_a_rocm_log_is_not_covered(matrix):
@@ -193,7 +198,8 @@ def test_a_release_that_is_not_named_is_moved_no_further_than_needed(matrix):
 
 def test_the_stack_is_for_the_python_in_the_log(matrix):
     (stack,) = diagnosis(matrix, f"Python version: 3.13.1\nGPU 0: Tesla T4\n{NO_MATCH} torch==2.2.2").commands
-    assert stack.release == "2.5.1" and result("check", *shlex.split(stack.command)[2:])["verdict"] == "ok"
+    assert stack.release == "2.5.1"
+    assert result("check", *shlex.split(stack.command)[2:])["verdict"] == "ok"
 
 
 def test_a_projects_files_name_the_release(tmp_path):
@@ -209,7 +215,8 @@ def test_a_projects_lock_names_the_package_that_holds_torch(small, index):
     Path("requirements.txt").write_text("speech\n")
     make("--gpu", "v100", "--pypi-only", "-r", "requirements.txt", "--base-image", PINNED_BASE)
     fix = result("diagnose", "-", "--gpu", "a100", stdin=NO_KERNEL.encode())["findings"][0]["fix"]
-    assert "gpu-env/requirements.lock has torch 1.12.1, for speech" in fix and "torch==1.12.1+cu116" in fix
+    assert "gpu-env/requirements.lock has torch 1.12.1, for speech" in fix
+    assert "torch==1.12.1+cu116" in fix
     assert result("diagnose", "-", stdin=NO_KERNEL.encode())["facts"]["gpus"] == ["V100"]
     Path("gpu-env/envbuild.lock").write_text("<<<<<<< ours")
     Path("requirements.txt").write_text("not a requirement !\n")

@@ -133,14 +133,17 @@ def test_memory_or_the_program_gets_no_rebuild_and_says_how_to_tell(matrix):
         "misaligned address"
     )
     found = diagnosis(matrix, log)
-    assert [finding.cause for finding in found.findings] == ["out-of-memory", "program-bug"] and not found.commands
-    assert "a rebuild will not help" in found.findings[0].fix and "on the CPU" in found.findings[1].fix
+    assert [finding.cause for finding in found.findings] == ["out-of-memory", "program-bug"]
+    assert not found.commands
+    assert "a rebuild will not help" in found.findings[0].fix
+    assert "on the CPU" in found.findings[1].fix
 
 
 def test_options_supply_missing_facts(matrix):
     assert "One fact would" in diagnosis(matrix, NO_KERNEL).findings[0].fix
     found = diagnosis(matrix, NO_KERNEL, gpu=("p100",), framework=("torch==2.9.1",))
-    assert found.findings[0].cause == "arch-too-old" and "torch==2.9.1+cu126" in found.commands[0].pip
+    assert found.findings[0].cause == "arch-too-old"
+    assert "torch==2.9.1+cu126" in found.commands[0].pip
 
 
 def test_windows_gets_the_right_torch_wheel(matrix):
@@ -149,14 +152,17 @@ def test_windows_gets_the_right_torch_wheel(matrix):
 
 def test_exit_codes_and_evidence():
     found = result("diagnose", "-", stdin=f"https://me:hunter2@host {NO_KERNEL}".encode())
-    assert found["exit"] == 1 and NO_KERNEL in found["evidence"]["arch-too-new"][0] and "hunter2" not in str(found)
+    assert found["exit"] == 1
+    assert NO_KERNEL in found["evidence"]["arch-too-new"][0]
+    assert "hunter2" not in str(found)
     assert result("diagnose", "-", stdin=b"\xff\x00 all is well")["exit"] == 3
     assert result("diagnose", "no-such-file")["exit"] == 2
 
 
 def test_a_framework_that_fits_is_not_offered_again(matrix):
     found = diagnosis(matrix, NO_KERNEL, gpu=("3090",), framework=("torch==2.5.1",))
-    assert not found.commands and "envbuild audit" in found.findings[0].fix
+    assert not found.commands
+    assert "envbuild audit" in found.findings[0].fix
 
 
 def test_a_fork_and_tritons_search_for_the_driver_get_their_own_advice(matrix):

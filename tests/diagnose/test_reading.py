@@ -28,7 +28,8 @@ def test_a_large_log_reads_the_same_wherever_it_is_cut(mark, encoding, line, shi
     text = "x" * shift + line * (CHUNK * 5 // 2 // len(line.encode(encoding)))
     pieces = list(read_pieces(io.BytesIO(mark + text.encode(encoding))))
     same = "".join(pieces) == text  # named, so that a failure does not print megabytes
-    assert len(pieces) == 3 and same
+    assert len(pieces) == 3
+    assert same
 
 
 def test_windows_1252_after_a_megabyte_of_ascii():

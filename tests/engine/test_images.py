@@ -136,7 +136,8 @@ def test_the_list_of_contents(built):
     assert (
         JsonStrictValidator(SchemaVersion.V1_5).validate_str((built["folder"].parent / "sbom.json").read_text()) is None
     )
-    assert "pkg:pypi/torch@2.14.1%2Bcu126" in purls and any(purl.startswith("pkg:deb/debian/gcc@") for purl in purls)
+    assert "pkg:pypi/torch@2.14.1%2Bcu126" in purls
+    assert any(purl.startswith("pkg:deb/debian/gcc@") for purl in purls)
 
 
 def test_audit_and_smoke(built):
@@ -145,9 +146,8 @@ def test_audit_and_smoke(built):
     smoke = result("smoke", "--on", "local", "--on", os.environ["DOCKER_HOST"], cwd=folder)
     assert (smoke["exit"], smoke["causes"], smoke["gpu_validated"]) == (3, ["no-gpu-access"] * 2, False)
     smoke = result("smoke", "--device", "cpu", "--only", "matmul-float32", cwd=folder)
-    assert (smoke["exit"], smoke["causes"]) == (0, ["no-gpu-validated"]) and smoke["targets"][0]["lock"].startswith(
-        "sha256:"
-    )
+    assert (smoke["exit"], smoke["causes"]) == (0, ["no-gpu-validated"])
+    assert smoke["targets"][0]["lock"].startswith("sha256:")
 
 
 def test_the_makefile_needs_only_make_and_docker(built, tmp_path):
@@ -171,7 +171,8 @@ def test_the_makefile_needs_only_make_and_docker(built, tmp_path):
     assert (folder / "made").stat().st_uid == 4321
     assert shell(*command, "shell", "GPUS=none", input="pwd", env=bare).strip() == "/workspace"
     smoke = subprocess.run([*command, "smoke", "GPUS=none"], capture_output=True, text=True, env=bare)
-    assert smoke.returncode and "no-gpu-access" in smoke.stdout
+    assert smoke.returncode
+    assert "no-gpu-access" in smoke.stdout
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -199,7 +200,8 @@ def test_an_interrupt_leaves_no_container(built, tmp_path, number):
             assert process.poll() is None
             time.sleep(0.1)
         process.send_signal(number)
-    assert process.returncode == 128 + number and not containers()
+    assert process.returncode == 128 + number
+    assert not containers()
 
 
 def test_a_new_package_costs_no_large_layer_and_a_changed_wheel_fails_on_its_hash(built, server, tmp_path):
@@ -214,7 +216,8 @@ def test_a_new_package_costs_no_large_layer_and_a_changed_wheel_fails_on_its_has
     with (tmp_path / "r.txt").open("a") as file:
         file.write("not-locked-yet\n")
     again = build(tmp_path, "--no-audit")
-    assert again["causes"] == ["drift"] and "r.txt" in again["text"]
+    assert again["causes"] == ["drift"]
+    assert "r.txt" in again["text"]
     assert not [path for path in server.requests if "torch" in path]
     assert layers(again["image"])[:9] == layers(built["image"])[:9]
 
@@ -237,11 +240,13 @@ def test_podman_builds_the_same_files_twice_and_pushes(server, tmp_path):
     assert inside(made["image"], "printenv ODD", "podman") == VALUE
     line = ["run", "--on", "podman", "--", "sh", "-c", "cat r.txt; exit 42"]
     ran = run(*line, cwd=tmp_path, env={"XDG_CACHE_HOME": tmp_path / "cache"})
-    assert ran.returncode == 42 and "private" in ran.stdout
+    assert ran.returncode == 42
+    assert "private" in ran.stdout
 
 
 def test_verify_names_a_file_that_differs(tmp_path, server):
     make(tmp_path, server, packages="")
     Path(tmp_path, "gpu-env/Dockerfile").write_text(f"FROM {os.environ['ENVBUILD_TEST_BASE']}\nRUN date +%N > /stamp\n")
     made = build(tmp_path, "--verify", "--no-audit")
-    assert made["causes"] == ["not-reproducible"] and made["text"].split()[-1] == "/stamp"
+    assert made["causes"] == ["not-reproducible"]
+    assert made["text"].split()[-1] == "/stamp"

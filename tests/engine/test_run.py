@@ -74,13 +74,15 @@ def in_terminal(command):
 
 def test_a_missing_image_is_built_and_only_the_command_writes_to_standard_output(first_run):
     done = first_run[3]
-    assert (done.returncode, done.stdout) == (0, "first\n") and "built first" in done.stderr, done.stderr
+    assert (done.returncode, done.stdout) == (0, "first\n"), done.stderr
+    assert "built first" in done.stderr
 
 
 def test_arguments_input_and_status_are_the_commands(project):
     assert json.loads(run("run", "--", *ECHO, *ODD).stdout) == ODD
     done = run("run", "--", "sh", "-c", "cat; echo apart >&2; exit 42", stdin=b"piped")
-    assert (done.returncode, done.stdout) == (42, "piped") and "apart" in done.stderr
+    assert (done.returncode, done.stdout) == (42, "piped")
+    assert "apart" in done.stderr
     assert run("run", "--", "no-such-program").returncode == 127
 
 
@@ -100,7 +102,8 @@ def test_ctrl_c_in_a_terminal_lets_the_job_save(in_shell, first_run):
         read_until(terminal, "training")
         os.write(terminal, b"\x03")
         assert process.wait(60)
-    assert Path("saved").read_text() == "SIGINT" and not containers(first_run[2])
+    assert Path("saved").read_text() == "SIGINT"
+    assert not containers(first_run[2])
 
 
 def test_docker_stop_lets_a_job_under_a_shell_save(in_shell, first_run):
@@ -117,7 +120,8 @@ def test_a_signal_to_envbuild_reaches_the_program_which_sets_the_status(project,
         read_until(process.stdout.fileno(), "training")
         process.send_signal(number)
         assert process.wait(60) == 7
-    assert Path("saved").read_text() == number.name and not containers(first_run[2])
+    assert Path("saved").read_text() == number.name
+    assert not containers(first_run[2])
 
 
 def test_a_closed_terminal_lets_the_job_save(project, first_run):
@@ -125,7 +129,8 @@ def test_a_closed_terminal_lets_the_job_save(project, first_run):
         read_until(terminal, "training")
         os.close(terminal)
         assert process.wait(60)
-    assert Path("saved").read_text() == "SIGHUP" and not containers(first_run[2])
+    assert Path("saved").read_text() == "SIGHUP"
+    assert not containers(first_run[2])
 
 
 def test_a_breakpoint_in_a_shell(project):
@@ -151,7 +156,8 @@ def test_a_user_whom_the_image_does_not_know_has_a_name_and_owns_the_files(proje
     project.chmod(0o755)
     monkeypatch.chdir("open")
     assert api.run(["sh", "-c", "whoami; pwd; touch made"], folder="../gpu-env")["status"] == 0
-    assert capfd.readouterr().out.split() == ["dev", "/workspace/open"] and Path("made").stat().st_uid == 4321
+    assert capfd.readouterr().out.split() == ["dev", "/workspace/open"]
+    assert Path("made").stat().st_uid == 4321
 
 
 def test_a_detached_job_is_followed_and_stopped(project, first_run):
@@ -163,7 +169,8 @@ def test_a_detached_job_is_followed_and_stopped(project, first_run):
         read_until(process.stdout.fileno(), "training")
     assert not Path("saved").exists()
     assert [run("run", "--stop", one).returncode for one in (name, failing, name)] == [0, 0, 2]
-    assert Path("saved").read_text() == "SIGTERM" and not containers(first_run[2])
+    assert Path("saved").read_text() == "SIGTERM"
+    assert not containers(first_run[2])
     afterwards = [run("run", "--follow", one) for one in (name, failing)]
     assert [(done.returncode, done.stdout) for done in afterwards] == [(7, "training\n"), (5, "out\n")]
 

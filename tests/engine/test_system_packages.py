@@ -53,18 +53,23 @@ def test_a_rate_limit_is_waited_out(archive):
     archive.fault = lambda path: refusals.pop() if refusals and path.endswith(".deb") else None
     done = install(archive)
     assert done.returncode == 0, done.stderr
-    assert "slept 10\n" in done.stdout and done.stdout.endswith(f"hello\nsnapshot {DATE} {archive.url}\n")
+    assert "slept 10\n" in done.stdout
+    assert done.stdout.endswith(f"hello\nsnapshot {DATE} {archive.url}\n")
 
 
 def test_a_mirror_that_keeps_refusing_is_not_replaced_and_the_advice_names_the_way_out(archive):
     archive.fault = lambda path: 429 if path.endswith(".deb") else None
     done = install(archive)
-    assert done.returncode == 1 and "slept 160" in done.stdout
+    assert done.returncode == 1
+    assert "slept 160" in done.stdout
     finding = build_error(done.stderr, ()).finding
-    assert finding.cause == "build-unfinished" and "--apt-mirror base" in finding.fix
+    assert finding.cause == "build-unfinished"
+    assert "--apt-mirror base" in finding.fix
 
 
 def test_a_base_that_is_newer_than_the_date_moves_the_date(archive):
     done = install(archive, base_made="2026-03-04 05:06:07 UTC")
     assert "/debian-security/20260304T050607Z/dists/bookworm-security/InRelease" in archive.requests
-    assert done.returncode == 1 and "out of reach" in done.stderr and "slept" not in done.stdout  # it lacks that day
+    assert done.returncode == 1
+    assert "out of reach" in done.stderr
+    assert "slept" not in done.stdout

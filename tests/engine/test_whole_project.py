@@ -64,7 +64,9 @@ def test_smoke_and_the_build_name_an_import_that_fails(project):
     assert (steps[-1]["name"], steps[-1]["status"]) == ("import:train.py", "pass")
     (folder / "train.py").write_text("from six import absent\n")
     for failed in (result(*options, cwd=folder), build(folder)):
-        assert failed["causes"][0] == "import-failed" and "Hold six" in failed["text"] and "--mend" in failed["text"]
+        assert failed["causes"][0] == "import-failed"
+        assert "Hold six" in failed["text"]
+        assert "--mend" in failed["text"]
 
 
 @pytest.mark.parametrize("builder", ["envbuild", "make"])

@@ -12,7 +12,7 @@ import rattler
 from packaging.requirements import Requirement
 from uv import find_uv_bin
 
-from envbuild.projects.normalise import LINUX
+from envbuild.core.markers import LINUX
 from envbuild.resolve.conda import channel_url
 from tests.projects.conftest import dated  # noqa: F401
 from tests.projects.test_as_uv_reads_it import ADDED_BY_RULES, locked

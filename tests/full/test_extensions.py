@@ -37,7 +37,9 @@ print(callable(fused.multi_tensor_adam))
     # This moves a package that torch requires.
     make(tmp_path, "3.11", "--gpu", "a100", requirements=f"{packages}networkx<3\n")
     again = result("build", "--apt-mirror", "base", "--no-audit", cwd=tmp_path)
-    assert again["exit"] == 0 and again["image"] != built["image"] and "Compiler jobs" not in again["stderr"]
+    assert again["exit"] == 0
+    assert again["image"] != built["image"]
+    assert "Compiler jobs" not in again["stderr"]
 
 
 def test_gsplat_compiles_its_kernels_at_run_time(tmp_path):
@@ -45,4 +47,5 @@ def test_gsplat_compiles_its_kernels_at_run_time(tmp_path):
     image = build(tmp_path)["image"]
     code = "from gsplat.cuda._backend import _C; print(callable(_C.rasterize_to_pixels_fwd))"
     printed = shell("docker", "run", "--rm", "--env", "MAX_JOBS=1", image, "python", "-c", code)
-    assert made["verdict"] == "ok" and printed.endswith("True\n")
+    assert made["verdict"] == "ok"
+    assert printed.endswith("True\n")

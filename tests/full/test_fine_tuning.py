@@ -54,7 +54,8 @@ def test_it_learns_in_docker_and_then_in_podman_with_no_download(project, tmp_pa
         done = run("run", "--on", engine, *options, "--", "python", "fine_tune.py", env=variables)
         assert done.returncode == 0, done.stderr
         first, last = map(float, re.search(r"losses (\S+) (\S+)", done.stdout).groups())
-        assert last < first * 0.9 and Path("out/checkpoint-12/model.safetensors").exists()
+        assert last < first * 0.9
+        assert Path("out/checkpoint-12/model.safetensors").exists()
         shell("rm", "-r", "out")
 
 
@@ -75,4 +76,5 @@ def test_it_learns_from_install_for_a_user_who_is_not_root():
         assert "ok: installed" in shell(*envbuild, "install", "--venv", ".venv", cwd=home / "work")
         printed = shell(*envbuild, "run", "--venv", ".venv", "--", "python", "fine_tune.py", cwd=home / "work")
         first, last = map(float, re.search(r"losses (\S+) (\S+)", printed).groups())
-        assert last < first * 0.9 and (home / "work/out").stat().st_uid == 4242
+        assert last < first * 0.9
+        assert (home / "work/out").stat().st_uid == 4242

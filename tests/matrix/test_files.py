@@ -6,11 +6,17 @@ from tools.sweep import rows
 
 
 def test_every_shipped_file_is_valid_and_every_cuda_is_known(matrix):
-    assert matrix.symptoms and matrix.harmless and matrix.audit and matrix.bases and matrix.packages.rules
+    assert matrix.symptoms
+    assert matrix.harmless
+    assert matrix.audit
+    assert matrix.bases
+    assert matrix.packages.rules
     for framework in map(matrix.framework, matrix.framework_names):
         for build in (build for release in framework.releases for build in framework.builds(release) if build.cuda):
-            assert matrix.toolkit(build.cuda) and matrix.sonames(build.cuda), build
-            assert build.cudnn and matrix.cudnn_targets(build.cudnn, build.cuda, build.platform.cpu), build
+            assert matrix.toolkit(build.cuda), build
+            assert matrix.sonames(build.cuda)
+            assert build.cudnn, build
+            assert matrix.cudnn_targets(build.cudnn, build.cuda, build.platform.cpu)
             assert build.source or build.index or build.elsewhere, "the default index's builds are measured"
 
 
@@ -46,4 +52,5 @@ def test_an_error_names_the_file_and_the_key(tmp_path, text, named):
     (tmp_path / "cuda.toml").write_text(text)
     answer = result("check", "--gpu", "t4", "--framework", "torch", env={"ENVBUILD_MATRIX": tmp_path})
     assert answer["exit"] == 2
-    assert str(tmp_path / "cuda.toml") in answer["text"] and named in answer["text"]
+    assert str(tmp_path / "cuda.toml") in answer["text"]
+    assert named in answer["text"]

@@ -9,7 +9,7 @@ import pytest
 from packaging.requirements import Requirement
 from uv import find_uv_bin
 
-from envbuild.projects.normalise import LINUX
+from envbuild.core.markers import LINUX
 from envbuild.projects.poetry import poetry_marker, poetry_range
 from tests.support.index import wheel
 from tests.support.making import pins

@@ -86,7 +86,8 @@ def test_a_module_of_a_package_does_not_see_its_siblings_as_packages(matrix):
 def test_a_file_that_does_not_parse_costs_a_note(matrix):
     Path("junk.py").write_bytes(b"\0\xff" + b"(" * 100_000)
     reached = Code(tree({"train.py": "import junk, numpy"}), matrix.imports).reach(["train.py"])
-    assert [one.module for one in reached.imports] == ["numpy"] and "junk.py" in reached.notes[0]
+    assert [one.module for one in reached.imports] == ["numpy"]
+    assert "junk.py" in reached.notes[0]
 
 
 def test_data_environments_and_loops_are_not_walked():

@@ -48,7 +48,8 @@ def test_requirements_as_pip_reads_them(read, matrix):
         ["Torch==2.0.1"],
         "cu118",
     )
-    assert wishes.indexes == () and any("--no-binary" in note for note in wishes.notes)
+    assert wishes.indexes == ()
+    assert any("--no-binary" in note for note in wishes.notes)
 
 
 CLEAN = {
@@ -95,9 +96,8 @@ def test_poetry(read):
             )
         }
     )
-    assert lines(project.requirements) == ["a<0.3,>=0.2.1", "b[x]<1.5,>=1.4", "c==1.0"] and project.python == (
-        ">=3.9,<4",
-    )
+    assert lines(project.requirements) == ["a<0.3,>=0.2.1", "b[x]<1.5,>=1.4", "c==1.0"]
+    assert project.python == (">=3.9,<4",)
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,8 @@ def test_poetry(read):
 )
 def test_conda_entries(read, entry, meant):
     project = read({"e.yml": f"dependencies:\n- {entry}\n"})
-    assert lines(project.requirements) == meant and (meant or entry in project.notes[0])
+    assert lines(project.requirements) == meant
+    assert meant or entry in project.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -158,7 +159,9 @@ def test_a_setup_script_is_read_and_not_run(read, tmp_path):
     script = f"open({str(tmp_path / 'ran')!r}, 'w')\nNEEDS = ['six']\n"
     script += "setup(name='x', install_requires=NEEDS, ext_modules=[CUDAExtension()])"
     project = read({"r.txt": "./ext\n", "ext/setup.py": script})
-    assert lines(project.requirements) == ["six"] and project.locals[0].cuda and not Path(tmp_path, "ran").exists()
+    assert lines(project.requirements) == ["six"]
+    assert project.locals[0].cuda
+    assert not Path(tmp_path, "ran").exists()
 
 
 @pytest.mark.parametrize("start", ["utf-8", "utf-8-sig"])
@@ -212,6 +215,5 @@ def test_what_is_hard_to_see_is_named(read, name, text, said):
 def test_a_named_index_in_pyproject_gets_its_login_from_uvs_variables(read, matrix, monkeypatch):
     monkeypatch.setenv("UV_INDEX_MY_CORP_PASSWORD", "a/b")
     project = read({"p.toml": '[project]\nname = "a"\n[[tool.uv.index]]\nname = "my-corp"\nurl = "https://host/"\n'})
-    assert project.urls() == ("https://:a%2Fb@host/",) and normalise(project, Request(), "x86_64", matrix).indexes == (
-        "https://host/",
-    )
+    assert project.urls() == ("https://:a%2Fb@host/",)
+    assert normalise(project, Request(), "x86_64", matrix).indexes == ("https://host/",)

@@ -38,10 +38,8 @@ def test_a_package_is_held_to_its_neighbours_time_and_what_it_forgot_is_added(in
     made = mend("import adapters", "engine==0.21\nadapters\n")
     assert (made["verdict"], pins()["adapters"], pins()["pyyaml"]) == ("ok", "0.4", "6.0")
     assert (config()["constraints"], config()["packages"]) == (["adapters<=0.4"], ["pyyaml"])
-    assert (
-        "held to the time of engine" in said(made)
-        and "cannot import name 'new'" in config()["reasons"]["constraints = adapters<=0.4"]
-    )
+    assert "held to the time of engine" in said(made)
+    assert "cannot import name 'new'" in config()["reasons"]["constraints = adapters<=0.4"]
     assert "site-packages" not in Path("gpu-env/envbuild.toml").read_text()
     assert sorted(path.name for path in Path().iterdir()) == [".git", "gpu-env", "requirements.txt", "train.py"]
 
@@ -50,7 +48,8 @@ def test_a_package_that_the_project_has_fallen_behind_steps_back(index):
     index.add("simple", module("client", "0.27", "Thing = 1"), on="2024-06-01")
     index.add("simple", module("client", "1.0", ""), on="2025-10-01")
     index.add("simple", module("client", "1.1", ""), on="2026-02-01")
-    assert mend("from client import Thing", "client")["verdict"] == "ok" and pins()["client"] == "0.27"
+    assert mend("from client import Thing", "client")["verdict"] == "ok"
+    assert pins()["client"] == "0.27"
     assert config()["as_of"] == "2026-03-01"
 
 
@@ -58,14 +57,17 @@ def test_a_project_written_against_a_nightly_gets_the_release_that_followed(inde
     index.add("simple", module("client", "0.1", ""), on="2026-02-01")
     index.add("simple", module("client", "0.2", "Thing = 1"), on="2026-04-01")
     index.add("simple", module("client", "1.0", ""), on="2026-11-01")
-    assert mend("from client import Thing", "client")["verdict"] == "ok" and pins()["client"] == "0.2"
+    assert mend("from client import Thing", "client")["verdict"] == "ok"
+    assert pins()["client"] == "0.2"
 
 
 def test_what_cannot_be_mended_fails_with_its_package_and_changes_nothing(index):
     index.add("simple", module("broken", "1.0", "import mystery"), wheel("mystery", "1.0"), on="2024-06-01")
     made = mend("import broken", "broken")
-    assert made["causes"] == ["import-failed"] and "broken (broken/__init__.py:1)" in made["text"]
-    assert "mystery" not in pins() and "constraints" not in config()
+    assert made["causes"] == ["import-failed"]
+    assert "broken (broken/__init__.py:1)" in made["text"]
+    assert "mystery" not in pins()
+    assert "constraints" not in config()
 
 
 def test_a_change_that_gets_no_further_is_undone(index):
@@ -79,7 +81,8 @@ def test_a_change_that_gets_no_further_is_undone(index):
 def test_a_part_of_the_project_that_was_not_built_is_not_blamed_on_a_package():
     commit("2026-02-01", {"align/__init__.py": "from .core import path"})
     made = mend("import align", "")
-    assert made["causes"] == ["import-failed"] and "align.core belongs to the project" in made["text"]
+    assert made["causes"] == ["import-failed"]
+    assert "align.core belongs to the project" in made["text"]
 
 
 def test_a_download_that_is_damaged_changes_no_request(index):
@@ -89,7 +92,8 @@ def test_a_download_that_is_damaged_changes_no_request(index):
     (path,) = [path for path in index.files if "client-1.0" in path and path.endswith(".whl")]
     index.files[path] = module("client", "1.0", "changed = 1")[1]
     made = mend("import client, os", "client")
-    assert (made["verdict"], made["causes"]) == ("unknown", ["build-unfinished"]) and "constraints" not in config()
+    assert (made["verdict"], made["causes"]) == ("unknown", ["build-unfinished"])
+    assert "constraints" not in config()
 
 
 @pytest.mark.parametrize(
@@ -102,7 +106,8 @@ def test_a_download_that_is_damaged_changes_no_request(index):
 )
 def test_what_this_machine_cannot_show_is_never_ok(text, system, index):
     index.add("simple", module("needy", "1.0", text), on="2024-06-01")
-    assert mend("import needy", "needy")["causes"] == ["imports-unproven"] and config().get("system") == system
+    assert mend("import needy", "needy")["causes"] == ["imports-unproven"]
+    assert config().get("system") == system
 
 
 def test_an_optional_package_that_breaks_an_import_is_left_out(index):

@@ -72,7 +72,8 @@ EOF
 """
     project = read({"docker/Dockerfile": text, "deps/r.txt": "c\n"})
     assert lines(project.requirements) == ["a<2,>=1", 'b;os_name=="posix"', "c", "scipy==1.9.*", "torch==1.13.1.*"]
-    assert project.system == ("libgl1", "ffmpeg") and project.missing_tools == ("openjdk-8-jdk (docker/Dockerfile:3)",)
+    assert project.system == ("libgl1", "ffmpeg")
+    assert project.missing_tools == (("openjdk-8-jdk", "docker/Dockerfile:3"),)
     assert [word in " ".join(project.notes) for word in ("$UNKNOWN", "./x")] == [True, True]
 
 
@@ -81,7 +82,8 @@ def test_a_uv_workspace(read):
     member = '[project]\nname = "{}"\ndependencies = ["a"]\noptional-dependencies = {{ x = ["b"], y = ["c"] }}\n'
     files = {"pyproject.toml": root + "[tool.uv.sources]\nlib = { workspace = true }"}
     project = read(files | {f"libs/{name}/pyproject.toml": member.format(name) for name in ("lib", "unused")})
-    assert lines(project.requirements) == ["a", "b"] and [local.path for local in project.locals] == ["../libs/lib"]
+    assert lines(project.requirements) == ["a", "b"]
+    assert [local.path for local in project.locals] == ["../libs/lib"]
 
 
 @pytest.mark.parametrize(
@@ -110,7 +112,8 @@ def test_setup_files_with_their_extras(read):
 
 def test_a_list_that_is_added_to_is_not_taken_as_it_was_first_written(read):
     project = read({"setup.py": "A = ['a']\nA.append('b')\nsetup(name='x', install_requires=A)"})
-    assert not project.requirements and "computes" in project.notes[0]
+    assert not project.requirements
+    assert "computes" in project.notes[0]
 
 
 def test_both_tables_of_a_group_count(read):

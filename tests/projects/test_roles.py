@@ -42,13 +42,16 @@ def test_tensorflow_that_only_loads_data_leaves_the_gpu_to_jax(text):
     made = plain(text)
     assert (made["verdict"], made["plan"]["requirement"]) == ("ok", "jax[cuda12]==0.4.33")
     assert "tensorflow stays on the CPU" in said(made)
-    assert "tensorflow-cpu" in pins() and "tensorflow" not in pins() and "nvidia-cudnn-cu12" in pins()
+    assert "tensorflow-cpu" in pins()
+    assert "tensorflow" not in pins()
+    assert "nvidia-cudnn-cu12" in pins()
     assert result("make")["moved"] == []
 
 
 def test_two_that_cannot_share_a_cuda_are_split_with_a_warning_until_a_key_decides():
     made = plain("torch==1.13.1\njax\n")
-    assert (made["plan"]["framework"], made["causes"]) == ("torch", ["cpu-build"]) and "nvidia-cudnn-cu12" not in pins()
+    assert (made["plan"]["framework"], made["causes"]) == ("torch", ["cpu-build"])
+    assert "nvidia-cudnn-cu12" not in pins()
     Path("gpu-env/envbuild.toml").write_text('cpu = ["torch"]\n' + Path("gpu-env/envbuild.toml").read_text())
     made = result("make")
     assert (made["plan"]["framework"], made["verdict"], pins()["torch"]) == ("jax", "ok", "1.13.1")
@@ -81,11 +84,9 @@ def test_a_project_may_hold_back_ptxas_but_not_a_library():
 @pytest.mark.parametrize(("asked", "nearest"), [("tensorflow==1.5", "1.15.5"), ("tensorflow==2.1.0rc1", "2.1.0")])
 def test_a_release_that_the_matrix_will_never_have_is_answered_with_the_nearest(asked, nearest, index):
     made = plain(asked, gpu="t4")
-    assert (
-        made["causes"] == ["unknown-release"]
-        and f"tensorflow=={nearest}" in made["text"]
-        and "refresh" not in made["text"]
-    )
+    assert made["causes"] == ["unknown-release"]
+    assert f"tensorflow=={nearest}" in made["text"]
+    assert "refresh" not in made["text"]
 
 
 def test_a_ptxas_that_is_older_than_the_gpu_fails(matrix):

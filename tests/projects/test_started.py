@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from envbuild.projects.code import Code
-from envbuild.projects.entries import started_by
+from envbuild.projects.entries import find_command_scripts
 from envbuild.projects.source_file import Need
 from envbuild.projects.tree import read_tree
 from tests.support.making import pins
@@ -91,7 +91,7 @@ def test_a_config_that_is_given_replaces_the_default(line, modules, matrix):
 )
 def test_the_script_that_a_command_runs(command, script):
     files = dict.fromkeys(("tools/fit.py", "conf.py", "src/mine/__main__.py"), "")
-    assert [found.path for found in started_by(command, tree(files)).scripts] == [script]
+    assert [found.path for found in find_command_scripts(command, tree(files)).scripts] == [script]
 
 
 @needs_git

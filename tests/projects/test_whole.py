@@ -26,7 +26,9 @@ def test_a_project_with_no_dependency_file_is_locked_as_of_its_last_change_of_co
     assert list(config()["reasons"]) == ["as_of = 2024-01-10"]
     assert not {"entry", "packages", "framework"} & set(config())
     first = contents()
-    assert result("make")["moved"] == [] and contents() == first and result("make", "--locked")["exit"] == 0
+    assert result("make")["moved"] == []
+    assert contents() == first
+    assert result("make", "--locked")["exit"] == 0
     assert result("make", "--as-of", "today")["plan"]["version"] == "2.10.0"
 
 
@@ -34,13 +36,15 @@ def test_a_module_that_needs_a_package_without_saying_so_gets_it(index):
     index.add("simple", wheel("tensorboard", "2.15"), on="2023-11-01")
     commit("2024-01-10", {"train.py": TRAINS.format("from torch.utils import tensorboard")})
     made = make()
-    assert made["verdict"] == "ok" and pins()["tensorboard"] == "2.15"
+    assert made["verdict"] == "ok"
+    assert pins()["tensorboard"] == "2.15"
     assert "--upgrade" not in json.dumps(made["plan"])  # it is the date that holds torch back
 
 
 def test_an_old_python_gets_the_setuptools_that_its_packages_count_on():
     commit("2023-01-10", {"train.py": TRAINS.format("")})
-    assert make()["plan"]["version"] == "1.13.1" and pins()["setuptools"] == "65.0"
+    assert make()["plan"]["version"] == "1.13.1"
+    assert pins()["setuptools"] == "65.0"
 
 
 def test_an_import_that_is_not_well_known_is_never_installed(index):
@@ -50,7 +54,8 @@ def test_an_import_that_is_not_well_known_is_never_installed(index):
     code = "import mystery, other\ntry:\n    import absent\nexcept ImportError:\n    pass"
     commit("2024-01-10", {"train.py": TRAINS.format(code), "requirements.txt": "odd-name\n"})
     made = make()
-    assert made["causes"] == ["undeclared-import"] and "train.py:2 imports mystery" in made["text"]
+    assert made["causes"] == ["undeclared-import"]
+    assert "train.py:2 imports mystery" in made["text"]
     assert "mystery" not in pins()
     Path("gpu-env/envbuild.toml").write_text('without = ["mystery"]\n' + Path("gpu-env/envbuild.toml").read_text())
     assert result("make")["verdict"] == "ok"
@@ -60,11 +65,14 @@ def test_a_newer_gpu_moves_the_framework_and_its_family_and_nothing_else(index):
     index.add("simple", wheel("capper", "1.0", ["torch<1.13", "torchvision"]), on="2022-08-12")
     commit("2022-09-01", {"train.py": TRAINS.format(""), "requirements.txt": "torch==1.12.1\ncapper\ntqdm\n"})
     made = make()
-    assert set(made["causes"]) == {"pin-moved"} and "torch==1.12.1 became 1.13.1" in made["text"]
+    assert set(made["causes"]) == {"pin-moved"}
+    assert "torch==1.12.1 became 1.13.1" in made["text"]
     expected = {"torchvision": "0.14.1", "typing-extensions": "4.4", "numpy": "1.23.2", "tqdm": "4.64"}
-    assert expected.items() <= pins().items() and settled()["overrides"] == ["torch==1.13.1"]
+    assert expected.items() <= pins().items()
+    assert settled()["overrides"] == ["torch==1.13.1"]
     back = result("make", "--gpu", "v100")
-    assert (back["verdict"], back["plan"]["version"]) == ("ok", "1.12.1") and "overrides" not in settled()
+    assert (back["verdict"], back["plan"]["version"]) == ("ok", "1.12.1")
+    assert "overrides" not in settled()
 
 
 def test_pins_that_cannot_be_had_give_way_one_by_one(index):
@@ -72,11 +80,9 @@ def test_pins_that_cannot_be_had_give_way_one_by_one(index):
     commit("2024-01-10", {"train.py": TRAINS.format(""), "requirements.txt": "tqdm==4.65.9\napturl==0.5\nyoung\n"})
     made = make()
     assert (pins()["tqdm"], pins()["young"], pins()["numpy"]) == ("4.66", "1.0", "1.26.2")
-    assert (
-        made["causes"] == ["pin-moved"]
-        and "apturl is left out" in made["text"]
-        and "4.65.9 became 4.66" in made["text"]
-    )
+    assert made["causes"] == ["pin-moved"]
+    assert "apturl is left out" in made["text"]
+    assert "4.65.9 became 4.66" in made["text"]
 
 
 def test_packages_that_write_the_same_files_are_of_one_release(index):
@@ -84,7 +90,8 @@ def test_packages_that_write_the_same_files_are_of_one_release(index):
     index.add("simple", *(wheel(name, release) for name in names for release in ("4.3", "4.7")), on="2023-02-01")
     requirements = "opencv-python\nopencv-contrib-python==4.3\n"
     commit("2024-01-10", {"train.py": TRAINS.format(""), "requirements.txt": requirements})
-    assert make()["verdict"] == "ok" and [pins()[name] for name in names] == ["4.3", "4.3"]
+    assert make()["verdict"] == "ok"
+    assert [pins()[name] for name in names] == ["4.3", "4.3"]
 
 
 def test_its_own_lock_comes_first():
@@ -98,7 +105,9 @@ def test_its_own_lock_comes_first():
     )
     made = make()
     assert (made["verdict"], made["plan"]["version"], pins()["tqdm"]) == ("ok", "2.1.2", "4.41")
-    assert "pyyaml" not in pins() and settled()["extra"] == ["gpu"] and "Passed over: requirements.txt" in said(made)
+    assert "pyyaml" not in pins()
+    assert settled()["extra"] == ["gpu"]
+    assert "Passed over: requirements.txt" in said(made)
     Path("uv.lock").write_text(lock.replace("4.41", "4.64"))
     assert result("make", "--locked")["exit"] == 1
     assert result("make")["moved"] == [{"name": "tqdm", "from": "4.41", "to": "4.64"}]
@@ -109,7 +118,8 @@ def test_what_the_person_wrote_is_kept_with_its_comments():
     request = f'# Ours.\ngpu = "t4"\nproject = ".."\nas-of = "2023-01-01"  # why\nbase_image = "{PINNED_BASE}"\n'
     write({"gpu-env/envbuild.toml": request})
     assert result("make")["plan"]["version"] == "1.13.1"
-    assert Path("gpu-env/envbuild.toml").read_text().startswith(request) and "tqdm" in settled()["packages"]
+    assert Path("gpu-env/envbuild.toml").read_text().startswith(request)
+    assert "tqdm" in settled()["packages"]
 
 
 def test_another_folder_from_the_api_with_the_environment_outside_it(tmp_path):
@@ -117,7 +127,8 @@ def test_another_folder_from_the_api_with_the_environment_outside_it(tmp_path):
     os.truncate("../my repo/data/big.bin", 50 << 30)
     Path("../my repo/loop").symlink_to(".")
     made = api.make("a100", project="../my repo", entry="run.py", out="env", driver="580", base_image=PINNED_BASE)
-    assert made["verdict"] == "ok" and "Taken for data" in said(made)
+    assert made["verdict"] == "ok"
+    assert "Taken for data" in said(made)
     context = Path(shell("make", "-s", "-C", "env", "context", env={**os.environ, "TMPDIR": str(tmp_path)}).strip())
     assert {path.name for path in (context / "my repo").iterdir()} == {"run.py", "loop"}
     assert (context / "project/env/smoke/expected.json").is_file()
@@ -147,7 +158,9 @@ def test_a_conda_tool_comes_from_debian_or_is_named():
     listing = "dependencies:\n- pytorch\n- hmmer\n- onlyonconda\n"
     commit("2024-01-10", {"train.py": TRAINS.format(""), "environment.yml": listing})
     made = make()
-    assert made["causes"] == ["missing-tool"] and "onlyonconda" in made["text"] and "hmmer" not in made["text"]
+    assert made["causes"] == ["missing-tool"]
+    assert "onlyonconda" in made["text"]
+    assert "hmmer" not in made["text"]
     assert " hmmer" in Path("gpu-env/Dockerfile").read_text()
 
 
@@ -157,9 +170,12 @@ def test_a_well_known_source_package_gets_its_headers_and_tools_of_the_projects_
     index.add("simple", wheel("cython", "0.29"), on="2022-01-01")
     index.add("simple", wheel("cython", "3.0"), on="2023-07-17")
     commit("2023-01-10", {"train.py": TRAINS.format(""), "requirements.txt": "pybedtools"})
-    assert make()["verdict"] == "ok" and "cython==0.29" in Path("gpu-env/locks/build.lock").read_text()
+    assert make()["verdict"] == "ok"
+    assert "cython==0.29" in Path("gpu-env/locks/build.lock").read_text()
     builder, _, image = Path("gpu-env/Dockerfile").read_text().rpartition("\nFROM ")
-    assert "zlib1g-dev" in builder and "zlib1g-dev" not in image and " bedtools" in image
+    assert "zlib1g-dev" in builder
+    assert "zlib1g-dev" not in image
+    assert " bedtools" in image
 
 
 def test_a_pin_from_before_the_python_moves_to_the_first_release_with_a_wheel(index):
@@ -168,14 +184,16 @@ def test_a_pin_from_before_the_python_moves_to_the_first_release_with_a_wheel(in
     old = wheel("native", "1.0", tag="cp36-cp36m-manylinux1_x86_64")
     index.add("simple", sdist("native", "1.0", about), old, *later, on="2022-01-01")
     commit("2023-01-10", {"train.py": TRAINS.format(""), "requirements.txt": "native==1.0"})
-    assert "native==1.0 became 1.1" in make()["text"] and pins()["native"] == "1.1"
+    assert "native==1.0 became 1.1" in make()["text"]
+    assert pins()["native"] == "1.1"
 
 
 def test_an_added_package_does_not_fall_back_to_its_first_source_to_suit_the_newest_numpy(index):
     about = {"PKG-INFO": "Metadata-Version: 2.2\nName: librosa\nVersion: 0.9.1\n", "setup.py": ""}
     index.add("simple", sdist("librosa", "0.9.1", about), wheel("librosa", "0.10", ["numpy<1.26"]), on="2023-01-01")
     commit("2024-01-10", {"train.py": TRAINS.format("import librosa"), "requirements.txt": "numpy"})
-    assert make()["verdict"] == "ok" and (pins()["librosa"], pins()["numpy"]) == ("0.10", "1.23.2")
+    assert make()["verdict"] == "ok"
+    assert (pins()["librosa"], pins()["numpy"]) == ("0.10", "1.23.2")
 
 
 def test_plain_files_gain_warnings_and_keep_their_pins():
@@ -183,11 +201,14 @@ def test_plain_files_gain_warnings_and_keep_their_pins():
     commit("2023-01-10", files)
     made = make("-r", "requirements.txt")
     assert sorted(made["causes"]) == ["lock-ignored", "project-idle", "undeclared-import"]
-    assert (made["plan"]["version"], pins()["tqdm"]) == ("2.10.0", "4.68") and "pyyaml" not in pins()
-    assert "--project ." in made["text"] and "-r poetry.lock" in made["text"]
+    assert (made["plan"]["version"], pins()["tqdm"]) == ("2.10.0", "4.68")
+    assert "pyyaml" not in pins()
+    assert "--project ." in made["text"]
+    assert "-r poetry.lock" in made["text"]
     Path("requirements.txt").write_text("tqdm\n")
     refused = make("-r", "requirements.txt", "--out", "other")
-    assert refused["exit"] == 2 and "Its code imports torch" in refused["text"]
+    assert refused["exit"] == 2
+    assert "Its code imports torch" in refused["text"]
 
 
 @pytest.mark.parametrize(
@@ -200,7 +221,9 @@ def test_plain_files_gain_warnings_and_keep_their_pins():
 )
 def test_bad_input(options, told):
     made = make(*options)
-    assert made["exit"] == 2 and told in made["text"] and not list(Path().iterdir())
+    assert made["exit"] == 2
+    assert told in made["text"]
+    assert not list(Path().iterdir())
 
 
 @pytest.mark.index
@@ -214,15 +237,17 @@ class TestOnTheRealIndex:
         script += "setup(name='x', install_requires=[n + '==1.16.0' for n in ['six']], extras_require=dict(a=['idna']))"
         write({"setup.py": script})
         made = make("-r", "setup.py", "--extra", "a", "--framework", "torch==1.13.1")
-        assert made["exit"] == 0 and pins()["six"] == "1.16.0" and "idna" in pins() and not Path("trace").exists()
+        assert made["exit"] == 0
+        assert pins()["six"] == "1.16.0"
+        assert "idna" in pins()
+        assert not Path("trace").exists()
 
     def test_tensorflow_1_is_told_by_its_code_and_a_release_before_the_matrix_moves(self):
         code = "import tensorflow as tf\nif __name__ == '__main__':\n    tf.Session()\n"
         commit("2021-06-01", {"train.py": code, "requirements.txt": "tensorflow-gpu==1.5\n"})
         made = make(gpu="t4")
-        assert made["plan"]["requirement"] == "tensorflow-gpu==1.15.5" and "tensorflow.Session" in json.dumps(
-            made["plan"]
-        )
+        assert made["plan"]["requirement"] == "tensorflow-gpu==1.15.5"
+        assert "tensorflow.Session" in json.dumps(made["plan"])
         assert "pin-moved" in made["causes"]
 
     def test_a_jax_before_the_matrix_moves_to_the_first_release_and_not_the_last_of_its_series(self):
@@ -232,4 +257,5 @@ class TestOnTheRealIndex:
     def test_an_assisting_tensorflow_keeps_its_name_where_it_has_no_cpu_build(self):
         code = TRAINS.format("import tensorflow")
         commit("2020-06-01", {"train.py": code, "requirements.txt": "tensorflow==1.15.2\n"})
-        assert make()["plan"]["framework"] == "torch" and pins()["tensorflow"] == "1.15.2"
+        assert make()["plan"]["framework"] == "torch"
+        assert pins()["tensorflow"] == "1.15.2"

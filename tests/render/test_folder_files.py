@@ -23,7 +23,8 @@ def test_a_reworded_installer_is_copied_as_the_same_file():
     reworded = source.replace("Installs Python", "Puts in\n\nPython").replace(
         "import os\n", "# why\nimport os  # how\n"
     )
-    assert reworded != source and without_comments(reworded) == without_comments(source)
+    assert reworded != source
+    assert without_comments(reworded) == without_comments(source)
     assert without_comments(source.replace("--no-deps", "--deps")) != without_comments(source)
 
 
@@ -33,8 +34,10 @@ def test_the_folders_uv_stays_until_an_upgrade(small):
     shipped, older = installer.read_text(), "uv==0.11.0 --hash=sha256:00\n"
     installer.write_text(older)
     lock.write_text(lock.read_text().replace(fingerprint(shipped), fingerprint(older)))
-    assert make()["exit"] == 0 and installer.read_text() == older
-    assert make("--upgrade")["exit"] == 0 and installer.read_text() == shipped
+    assert make()["exit"] == 0
+    assert installer.read_text() == older
+    assert make("--upgrade")["exit"] == 0
+    assert installer.read_text() == shipped
     assert f'written_by = "envbuild {__version__}"' in lock.read_text()
 
 
@@ -42,5 +45,6 @@ def test_a_teams_own_readme_stays(small):
     make(*HEADLINE)
     assert len(Path("gpu-env/README.md").read_text().splitlines()) <= 10
     Path("gpu-env/README.md").write_text("Ours.\n")
-    assert make()["exit"] == 0 and make("--locked")["exit"] == 0
+    assert make()["exit"] == 0
+    assert make("--locked")["exit"] == 0
     assert Path("gpu-env/README.md").read_text() == "Ours.\n"

@@ -23,19 +23,23 @@ def started(*variables, version="Docker version 28.3.0", info=""):
 
 def test_each_kind_of_host(small):
     make(*HEADLINE)
-    assert "--gpus all" in started() and "--gpus all" in started(info=RUNTIME)
+    assert "--gpus all" in started()
+    assert "--gpus all" in started(info=RUNTIME)
     assert '--gpus "device=0,1"' in started("GPUS=0,1")
     by_name = "--device nvidia.com/gpu=0 --device nvidia.com/gpu=1 "
-    assert by_name in started("GPUS=0,1", info=CDI) and by_name in started("GPUS=cdi:0,1")
+    assert by_name in started("GPUS=0,1", info=CDI)
+    assert by_name in started("GPUS=cdi:0,1")
     assert by_name in started("GPUS=0,1", version="podman version 5.0")
 
     Path("dxg").touch()
     Path("dxg").chmod(0o666)
     wsl = f"device_files={Path('dxg').absolute()}"
-    assert "CUDA_VISIBLE_DEVICES" not in started(wsl) and "--group-add" not in started(wsl)
+    assert "CUDA_VISIBLE_DEVICES" not in started(wsl)
+    assert "--group-add" not in started(wsl)
     for info, every in (("", "--gpus all"), (CDI, "--device nvidia.com/gpu=all")):
         line = started(wsl, "GPUS=1", info=info)
-        assert every in line and "--env CUDA_VISIBLE_DEVICES=1 " in line
+        assert every in line
+        assert "--env CUDA_VISIBLE_DEVICES=1 " in line
 
     device = Path("nvidiactl").absolute()
     device.touch()

@@ -44,5 +44,6 @@ def test_both_pass_every_secret_that_the_build_reads_and_the_drift_check_needs_n
     assert set(re.findall(r"--secret id=(\w+),env=", script)) == read == {"index", "netrc", "ca"}
     step = next(step for step in written("github")["jobs"]["build"]["steps"] if "build-push" in step.get("uses", ""))
     passed = dict(line.split("=") for line in step["with"]["secret-envs"].split())
-    assert set(passed) == read and set(passed.values()) == set(step["env"])
+    assert set(passed) == read
+    assert set(passed.values()) == set(step["env"])
     assert make_here("--locked")["exit"] == 0

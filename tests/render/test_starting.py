@@ -24,7 +24,8 @@ def add_table(text=TABLE):
 def test_compose_and_the_dev_container_follow_the_table(small):
     image = make(*HEADLINE, *BOTH)["image"]
     add_table()
-    assert make(env={"MINE": "correct-horse"})["image"] == image and make("--locked")["exit"] == 0
+    assert make(env={"MINE": "correct-horse"})["image"] == image
+    assert make("--locked")["exit"] == 0
     texts = [Path("gpu-env", name).read_text() for name in ("compose.yaml", ".devcontainer/devcontainer.json")]
     service, container = yaml.safe_load(texts[0])["services"]["train"], json.loads(texts[1])
     assert service["deploy"]["resources"]["reservations"]["devices"][0]["device_ids"] == ["1"]
@@ -38,10 +39,12 @@ def test_compose_and_the_dev_container_follow_the_table(small):
 def test_the_choice_is_kept_until_it_is_taken_out(small):
     api.make("a100", "torch", driver="580", base_image=PINNED_BASE, with_files=["compose"])
     make(*HEADLINE)
-    assert Path("gpu-env/compose.yaml").exists() and not Path("gpu-env/.devcontainer").exists()
+    assert Path("gpu-env/compose.yaml").exists()
+    assert not Path("gpu-env/.devcontainer").exists()
     config = Path("gpu-env/envbuild.toml")
     config.write_text(config.read_text().replace('"compose",', ""))
-    assert make()["exit"] == 0 and not Path("gpu-env/compose.yaml").exists()
+    assert make()["exit"] == 0
+    assert not Path("gpu-env/compose.yaml").exists()
 
 
 @pytest.mark.parametrize("table", ["[run]\nmount = []", "[run]\nenv = ['A_TOKEN=abc']", "run = 1", "with = ['helm']"])
@@ -57,11 +60,13 @@ def test_one_environment_of_several_has_the_outer_table_and_project(small, tmp_p
     Path("$data").mkdir()
     add_table(f'base_image = "{PINNED_BASE}"\nwith = ["compose"]\n{TABLE}')
     add_table('[matrix]\ngpu = ["a100"]\nframework = ["torch"]\n')
-    assert make()["exit"] == 0 and make("--locked")["exit"] == 0
+    assert make()["exit"] == 0
+    assert make("--locked")["exit"] == 0
     service = yaml.safe_load(Path("gpu-env/torch-a100/compose.yaml").read_text())["services"]["train"]
     assert [volume["source"] for volume in service["volumes"]] == ["./../..", "envbuild-home", "./../../$$data"]
     script = api.run(["true"], "gpu-env/torch-a100", on="apptainer:sif=a.sif", dry_run=True)["script"]
-    assert f"source={small},destination=/workspace" in script and f"source={small}/$data," in script
+    assert f"source={small},destination=/workspace" in script
+    assert f"source={small}/$data," in script
 
 
 @pytest.mark.parametrize(

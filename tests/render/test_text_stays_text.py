@@ -61,7 +61,8 @@ def test_a_requirement_is_one_line_or_is_refused(tail):
         written = str(requirement("name @ https://host/a.whl" + tail, "here"))
     except BadInput:
         return
-    assert written.isprintable() and not re.search(r"\s--", written)
+    assert written.isprintable()
+    assert not re.search(r"\s--", written)
 
 
 @given(line, st.sampled_from(["github", "gitlab"]))
@@ -130,5 +131,6 @@ def test_a_makefile(makefile, value):
     (makefile / "Makefile").write_text(starting_files(launch, TEMPLATES, ())["Makefile"])
     command = ["make", "-s", "run", "ENGINE=./engine", f"PROJECT={project}", f"CMD={value}"]
     words = shell(*command, cwd=makefile, env={**os.environ, "XDG_CACHE_HOME": str(makefile)}).splitlines()
-    assert words[-3:] == ["sh", "-c", value] and {f"{project}:/workspace", f"A={value}"} <= set(words)
+    assert words[-3:] == ["sh", "-c", value]
+    assert {f"{project}:/workspace", f"A={value}"} <= set(words)
     assert next(csv.reader([words[words.index("--mount") + 1]]))[1] == f"source={makefile}/./{value}"

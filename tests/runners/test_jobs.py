@@ -82,7 +82,8 @@ def test_bad_input_is_refused_before_anything_starts(options, words):
 @pytest.mark.parametrize("words", [["python", "train.py"], ["python"], ["--follow", "../a"], ["--on", "slurm"]])
 def test_a_slip_on_the_command_line(words):
     done = run("run", *words)
-    assert (done.returncode, done.stdout) == (2, "") and re.search("two dashes|--detach", done.stderr)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert re.search("two dashes|--detach", done.stderr)
 
 
 def test_on_the_host_arguments_and_status_are_the_commands():
@@ -98,7 +99,9 @@ def test_a_stale_lock_is_named(small):
     assert "r.txt" not in run(*dry).stderr
     Path("r.txt").write_text("filelock\nnumpy\n")
     done = run(*dry)
-    assert done.returncode == 0 and "r.txt" in done.stderr and f"source={small},destination=/workspace" in done.stdout
+    assert done.returncode == 0
+    assert "r.txt" in done.stderr
+    assert f"source={small},destination=/workspace" in done.stdout
 
 
 def test_a_batch_script_keeps_arguments_and_hands_variables_over(tmp_path, monkeypatch):
@@ -111,15 +114,18 @@ def test_a_batch_script_keeps_arguments_and_hands_variables_over(tmp_path, monke
     text = script(ODD, 'slurm:gres=gpu:a100:2,comment=a "b"', env="ODD=$(id) 'a'")
     assert {"--cpus-per-task=8", "--mem=32G", '--comment="a \\"b\\""'} <= set(re.findall("#SBATCH (.*)", text))
     arguments, variables = json.loads(shell("bash", "-c", text, env={**os.environ, "SLURM_PROCID": "1", "OTHER": "1"}))
-    assert arguments[-len(ODD) :] == ODD and {"--nv", "--no-eval"} <= set(arguments)
+    assert arguments[-len(ODD) :] == ODD
+    assert {"--nv", "--no-eval"} <= set(arguments)
     handed = [variables.get(f"APPTAINERENV_{name}") for name in ("ODD", "HF_TOKEN", "SLURM_PROCID", "OTHER")]
     assert handed == ["$(id) 'a'", TOKEN, "1", None]
 
 
 def test_pyxis():
     text = script(["true"], "slurm:runtime=pyxis", gpus="none")
-    assert "--container-image=registry.example.com#team/train:1" in text and "NVIDIA_VISIBLE_DEVICES=void" in text
-    assert "gres" not in text and "apptainer" not in text
+    assert "--container-image=registry.example.com#team/train:1" in text
+    assert "NVIDIA_VISIBLE_DEVICES=void" in text
+    assert "gres" not in text
+    assert "apptainer" not in text
     shell("bash", "-n", "-c", text)
 
 

@@ -47,7 +47,9 @@ def test_a_busy_controller_does_not_end_a_job_on_another_cluster(client):
     )
     cancelled = client("scancel")
     assert result("smoke", "--on", "slurm", "--image", "a:1", env={"SQUEUE_STATES": "all"})["verdict"] == "ok"
-    assert cancelled() == ["--clusters=far 12"] and "--clusters=far" in asked()[1] and "--time-min" in submitted()[0]
+    assert cancelled() == ["--clusters=far 12"]
+    assert "--clusters=far" in asked()[1]
+    assert "--time-min" in submitted()[0]
 
 
 def test_a_job_whose_submission_gave_no_number_is_cancelled_by_name(client):
@@ -159,7 +161,9 @@ def test_a_stopped_pod_leaves_its_log_to_the_last_line(client):
 def test_under_wsl2_every_gpu_is_handed_over_and_cuda_chooses(client):
     client("docker", "print(json.dumps({'KernelVersion': '6.6.87.2-microsoft-standard-WSL2', 'ServerVersion': '28'}))")
     line = run("run", "--on", "docker", "--image", "a:1", "--gpus", "1", "--dry-run", "--", "true").stdout
-    assert "--gpus all" in line and "CUDA_VISIBLE_DEVICES=1" in line and "device=1" not in line
+    assert "--gpus all" in line
+    assert "CUDA_VISIBLE_DEVICES=1" in line
+    assert "device=1" not in line
 
 
 def test_a_container_joins_the_group_that_the_devices_are_open_to(client, tmp_path, monkeypatch):
@@ -172,4 +176,5 @@ def test_a_container_joins_the_group_that_the_devices_are_open_to(client, tmp_pa
         device.chmod(mode)
         return " ".join(container.run_command(Job((), gpus="all"), find_engine("docker"), "name", []))
 
-    assert f"--group-add {device.stat().st_gid} " in flags(0o660) and "--group-add" not in flags(0o666)
+    assert f"--group-add {device.stat().st_gid} " in flags(0o660)
+    assert "--group-add" not in flags(0o666)

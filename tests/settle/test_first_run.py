@@ -189,3 +189,14 @@ def test_a_release_that_the_code_asserts_is_taken_or_the_verdict_is_fail(project
     assert_settled()
     Path("requirements.txt").write_text("torch\nrich>=13.7")
     assert make_here()["causes"] == ["import-failed"]
+
+
+def test_libraries_that_are_built_on_a_moved_jax_come_to_its_time(project, index):
+    for name, release, day in (("jax", "0.3.23", "2022-10-12"), ("jax", "0.4.23", "2023-12-13")):
+        index.add("simple", wheel(name, release, extras=["cuda12-pip"]), on=day)
+    for release, day in (("0.6.1", "2022-10-04"), ("0.7.5", "2023-10-28"), ("0.8.0", "2024-01-23")):
+        index.add("simple", wheel("flax", release, ["jax"]), on=day)
+    start("jax\nflax", files={"train.py": "import jax, flax\njax.grad"}, day="2022-10-17")
+    assert pins()["jax"] == "0.4.23"
+    assert pins()["flax"] == "0.7.5"
+    assert_settled()

@@ -24,7 +24,8 @@ def shown(path):
         return "(a copy of envbuild's own)\n"
     if path.name == "expected.json":  # the symptoms and the rules for wheels are the matrix's rows, word for word
         expected = json.loads(text)
-        assert expected.pop("symptoms") and expected.pop("wheels")
+        assert expected.pop("symptoms")
+        assert expected.pop("wheels")
         return json.dumps(expected, indent=1) + "\n"
     return text
 

@@ -90,10 +90,12 @@ def test_forward_compatibility_is_offered_only_for_data_centre_gpus():
 def test_forward_compatibility_names_its_branches():
     options = ("check", "--gpu", "a100", "--framework", "torch==2.16", "--forward-compat", "--driver")
     served = run(*options, "535").stdout
-    assert "535 or later" not in served and "branches: 535, 570. Any other driver must be 580.65.06" in served
+    assert "535 or later" not in served
+    assert "branches: 535, 570. Any other driver must be 580.65.06" in served
     assert "branches: 535, 550, 570, 575." in run(*options, "550").stdout  # an older package serves
     (refusal,) = result(*options, "560")["findings"]
-    assert "Move to driver 580.65.06" in refusal["fix"] and "serves driver 560" in refusal["fix"]
+    assert "Move to driver 580.65.06" in refusal["fix"]
+    assert "serves driver 560" in refusal["fix"]
 
 
 def test_an_unusable_row_fails_a_check(tmp_path):
@@ -116,12 +118,14 @@ def test_a_cuda_is_advised_only_where_it_would_run():
 
 def test_another_python_is_named():
     choice = api.check("t4", "torch==1.13.1", python="3.13")["alternatives"][0]
-    assert "on Python 3.10" in choice["why"] and choice["command"].endswith("--python 3.10")
+    assert "on Python 3.10" in choice["why"]
+    assert choice["command"].endswith("--python 3.10")
 
 
 def test_windows_gets_a_pip_command():
     (choice, *_) = api.check("gtx1080", "torch==1.11", os="windows")["alternatives"]
-    assert choice["pip"].startswith('pip install "torch==1.11.0+cu115"') and choice["pip"].endswith("/whl/cu115")
+    assert choice["pip"].startswith('pip install "torch==1.11.0+cu115"')
+    assert choice["pip"].endswith("/whl/cu115")
 
 
 def test_the_plan():

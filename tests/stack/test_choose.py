@@ -34,7 +34,8 @@ def test_the_newest_stack_that_runs(matrix, gpus, framework, options, requiremen
 
 def test_it_says_why_nothing_newer(matrix):
     newer, default = plan(matrix, "gtx1080", "torch").passed_over
-    assert newer.startswith("2.15.0 to") and "no code for the GTX 1080" in newer
+    assert newer.startswith("2.15.0 to")
+    assert "no code for the GTX 1080" in newer
     assert "2.14.1 (built for CUDA 13.0)" in default
 
 
@@ -46,7 +47,8 @@ def test_jax_for_a_v100_holds_cudnn_and_says_why(matrix):
 
 def test_cuda_10_comes_from_conda_with_a_word_on_ptxas(matrix):
     chosen = plan(matrix, "v100", "tf==2.2")
-    assert len(chosen.stack.conda.packages) == 2 and "No ptxas" in chosen.notes[0]
+    assert len(chosen.stack.conda.packages) == 2
+    assert "No ptxas" in chosen.notes[0]
 
 
 def test_the_platform_comes_from_the_gpu(matrix):

@@ -60,7 +60,8 @@ def test_a_package_that_cannot_be_read_is_bad_input(text):
 def test_every_followed_package_has_rows_of_known_toolkits(matrix):
     for name in matrix.gpu_wheels.measured:
         rows = matrix.gpu_wheels.rows(name)
-        assert rows and all(row.source and not row.hashes for row in rows), name
+        assert rows, name
+        assert all(row.source and not row.hashes for row in rows)
         assert all(matrix.toolkit(series(row.cuda)) for row in rows if row.cuda), name
 
 

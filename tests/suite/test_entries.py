@@ -27,7 +27,9 @@ def test_only_the_imports_and_what_sets_the_path_are_run():
 def test_a_module_of_a_package_runs_within_it():
     files = {"src/pkg/__init__.py": "", "src/pkg/train.py": "from . import a\n", "src/pkg/a.py": "import absent"}
     found = attempt(files, "src/pkg/train.py", "pkg", ("src",))
-    assert found.is_missing and found.where == "src/pkg/a.py:1" and "`packages`" in found.finding().fix
+    assert found.is_missing
+    assert found.where == "src/pkg/a.py:1"
+    assert "`packages`" in found.finding().fix
 
 
 def test_the_package_that_lacks_a_name_is_found_behind_a_wrapping_error():

@@ -10,7 +10,7 @@ import pytest
 from envbuild.render.smoke_config import expected_on_host
 from envbuild.suite.answer import Answer
 from envbuild.suite.explain import conclude, explain
-from envbuild.suite.installation import Installation
+from envbuild.suite.installation import InstalledPackages
 from envbuild.suite.main import encode
 from envbuild.suite.report import FoundGpu, Report
 from tests.support.running import FIXTURES, ROOT, result
@@ -41,10 +41,11 @@ def test_the_damaged_wheel_comes_first(without, causes, words, tmp_path, matrix)
     install_cudnn(tmp_path)
     install_nvrtc(tmp_path)
     next(tmp_path.rglob(without)).unlink()
-    damage = Installation([str(tmp_path)], [], expected_on_host([], matrix).wheels).damage()
+    damage = InstalledPackages([str(tmp_path)], [], expected_on_host([], matrix).wheels).damage()
     findings = conclude(real_failures(without, matrix), [one.finding for one in damage])
     assert [finding.cause for finding in findings] == causes
-    assert without in findings[0].message and words in findings[0].text()
+    assert without in findings[0].message
+    assert words in findings[0].text()
     assert not any("card" in finding.fix for finding in findings)
 
 
@@ -63,7 +64,8 @@ def test_the_builds_last_step_fails_on_a_missing_library(tmp_path, matrix, monke
     assert subprocess.run(command).returncode == 0
     (tmp_path / CUDNN / "libcudnn_heuristic.so.9").unlink()
     done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 1 and "lacks libcudnn_heuristic.so.9" in done.stdout
+    assert done.returncode == 1
+    assert "lacks libcudnn_heuristic.so.9" in done.stdout
 
 
 @pytest.mark.parametrize("name", ["smoke-torch.json", "smoke-jax.json"])
@@ -77,7 +79,9 @@ def test_smoke_on_the_host_names_the_wheel_behind_a_failed_import(tmp_path):
     (tmp_path / CUDNN / "libcudnn.so.9").unlink()
     (tmp_path / "torch.py").write_text("import ctypes; ctypes.CDLL('/nowhere/libcudnn.so.9')")
     answer = result("smoke", "--host", "--device", "cpu", "--framework", "torch", env={"PYTHONPATH": tmp_path})
-    assert answer["causes"] == ["missing-library"] and "nvidia-cudnn-cu13 9.19.0.56 lacks" in answer["text"]
+    assert answer["causes"] == ["missing-library"]
+    assert "nvidia-cudnn-cu13 9.19.0.56 lacks" in answer["text"]
     (tmp_path / "torch.py").write_text("raise ValueError('of its own')")
     answer = result("smoke", "--host", "--device", "cpu", "--framework", "torch", env={"PYTHONPATH": tmp_path})
-    assert answer["causes"] == ["missing-library", "kernel-failed"] and "of its own" in answer["text"]
+    assert answer["causes"] == ["missing-library", "kernel-failed"]
+    assert "of its own" in answer["text"]

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from envbuild.image.errors import build_error
-from envbuild.image.scripts import compat, conda, driver_stub, jobs, nvcc
+from envbuild.image.scripts import compat, conda, driver_stub, jobs, link, nvcc
 from envbuild.matrix.locate import PACKAGE
 from tests.support.running import shell
 
@@ -70,7 +70,8 @@ def test_a_check_that_dies_without_avx_is_no_verdict_and_can_be_left_out(tmp_pat
     command = ["sh", PACKAGE / "image/scripts/check.sh", "sh", "-c", "kill -ILL $$"]
     variables = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
-    assert done.returncode and build_error(done.stderr, ()).finding.cause == cause
+    assert done.returncode
+    assert build_error(done.stderr, ()).finding.cause == cause
     assert shell(*command, env={**variables, "CHECK": "no"}) == ""
 
 
@@ -92,3 +93,14 @@ def test_compiler_jobs_fit_the_cores_and_the_memory(tmp_path, limits, count):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{value}\n")
     assert (jobs.fitting(8, 32, tmp_path), jobs.fitting(8, 1, tmp_path)) == (count, 1)
+
+
+def test_a_link_into_an_earlier_pythons_packages_is_made_anew(tmp_path, monkeypatch):
+    for python in ("earlier", "later"):
+        ptxas = tmp_path / python / "nvidia/nvcc/bin/ptxas"
+        ptxas.parent.mkdir(parents=True)
+        ptxas.touch()
+        monkeypatch.setattr(link.sysconfig, "get_paths", lambda python=python: {"purelib": tmp_path / python})
+        link.main(tmp_path / "cuda")
+        assert (tmp_path / "cuda/bin/ptxas").resolve() == ptxas
+        ptxas.unlink()

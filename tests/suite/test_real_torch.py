@@ -4,7 +4,7 @@ import os
 import pytest
 
 from envbuild.suite.main import EVENT, encode
-from envbuild.workflows.fit import Training
+from envbuild.workflows.fit import TrainingSetup
 from tests.support.running import ROOT, shell
 
 pytestmark = pytest.mark.framework
@@ -44,4 +44,4 @@ def test_fit_is_within_two_percent_of_torch():
     settings = [("fp32", "adam"), ("bf16", "adam"), ("fp32", "sgd"), ("fp32", "sgd-momentum")]
     for line, setting in zip(python("-c", MEASURE).splitlines(), settings, strict=True):
         count, measured = json.loads(line)
-        assert Training(count, *setting).floor == pytest.approx(measured, rel=0.02)
+        assert TrainingSetup(count, *setting).floor == pytest.approx(measured, rel=0.02)

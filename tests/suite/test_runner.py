@@ -69,7 +69,8 @@ def test_a_healthy_run(report):
 def test_driver_errors(report, call, code, verdict, cause):
     made = report({"FAKE_FAILS": call, "FAKE_CODE": code})
     assert (made["verdict"], causes(made), made["gpu_validated"]) == (verdict, [cause], False)
-    assert f"error {code}" in made["findings"][0]["message"] and made["findings"][0]["fix"]
+    assert f"error {code}" in made["findings"][0]["message"]
+    assert made["findings"][0]["fix"]
 
 
 def test_the_driver_kernel_is_checked(report):
@@ -103,7 +104,8 @@ def test_the_cpu_validates_no_gpu_and_nothing_run_is_not_ok(report):
 
 def test_own_checks(report):
     made = report(checks={"good.py": "print('x' * 200000)", "bad.py": "raise SystemExit('CUDA out of memory')"})
-    assert [step["status"] for step in made["steps"][-2:]] == ["pass", "fail"] and causes(made) == ["out-of-memory"]
+    assert [step["status"] for step in made["steps"][-2:]] == ["pass", "fail"]
+    assert causes(made) == ["out-of-memory"]
 
 
 def test_the_host_needs_neither_docker_nor_uv(tmp_path):
@@ -156,7 +158,8 @@ def test_a_kernel_is_skipped_below_the_matrixs_floor(report, sm, status):
 
 def test_a_home_that_cannot_be_written_is_replaced(report):
     made = report({"HOME": "/nowhere"}, checks={"a.py": "import os; os.mkdir(os.path.expanduser('~/.triton'))"})
-    assert made["steps"][-1]["status"] == "pass" and not Path("/nowhere").exists()
+    assert made["steps"][-1]["status"] == "pass"
+    assert not Path("/nowhere").exists()
 
 
 def test_a_persons_checks_alone_validate_no_gpu(report):

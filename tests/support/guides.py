@@ -57,7 +57,8 @@ def follow(steps, folder, base):
 
 def require_learning(printed):
     losses = [float(loss) for loss in re.findall(r"^step \d+ loss (\S+)", printed, re.M)]
-    assert len(losses) == 4 and losses[-1] < losses[0] / 10, printed
+    assert len(losses) == 4, printed
+    assert losses[-1] < losses[0] / 10
 
 
 def _without_figures(line):

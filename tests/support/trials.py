@@ -10,7 +10,7 @@ from envbuild.matrix.locate import shipped
 from envbuild.render.smoke_config import trial_rules
 from envbuild.suite.trial.records import Trial
 from envbuild.suite.trial.run import run_trial
-from envbuild.suite.trial.shelter import Setting
+from envbuild.suite.trial.shelter import TrialSetting
 from envbuild.suite.trial.verdict import judge
 from tests.support.running import FIXTURES, shell
 
@@ -42,7 +42,7 @@ def trial(*command, python=None, seconds=300, **setting):
     """In the current folder, which gets the scripts of tests/fixtures/training."""
     shutil.copytree(FIXTURES / "training", ".", dirs_exist_ok=True)
     python = python or os.environ["ENVBUILD_TEST_PYTHON"]
-    tried = run_trial(Trial(command), RULES, Setting(Path.cwd(), str(python), seconds, **setting))
+    tried = run_trial(Trial(command), RULES, TrialSetting(Path.cwd(), str(python), seconds, **setting))
     assert not tried.trouble, tried.trouble
     return tried
 

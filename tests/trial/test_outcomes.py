@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from envbuild.suite.report import Report
-from envbuild.workflows.smoke_training import completed
+from envbuild.workflows.smoke_training import complete_report
 from tests.support.confinement import needs_confinement
 from tests.support.projects import write
 from tests.support.running import FIXTURES, run, shell, summarised
@@ -97,7 +97,7 @@ def test_a_token_that_the_program_prints_reaches_no_report():
 
 
 def test_an_image_that_knows_nothing_of_trials_is_not_ok(matrix):
-    report = completed(Report((), "gpu", gpu_validated=True), None, matrix)
+    report = complete_report(Report((), "gpu", gpu_validated=True), None, matrix)
     assert (report.verdict, report.gpu_validated) == ("unknown", False)
 
 

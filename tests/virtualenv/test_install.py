@@ -125,7 +125,9 @@ def test_run_has_the_projects_command_and_live_code_and_keeps_arguments_as_text(
 
 def test_a_slurm_job_uses_it_with_no_container(whole):
     script = run("run", "--venv", whole[1], "--on", "slurm", "--nodes", "2", "--dry-run", "--", "train.py").stdout
-    assert "/envbuild/run" in script and "torch.distributed.run" in script and "apptainer" not in script
+    assert "/envbuild/run" in script
+    assert "torch.distributed.run" in script
+    assert "apptainer" not in script
     shell("bash", "-n", input=script)
     assert run("run", "--venv", whole[1], "--on", "docker", "--", "true").returncode == 2
 
@@ -140,7 +142,8 @@ def test_smoke_and_the_last_check_name_an_import_that_fails(whole):
     failed = [result(*options), install(venv=venv, cwd=project)]
     (project / "train.py").write_text(sound)
     assert [(one["exit"], one["causes"][0]) for one in failed] == [(1, "import-failed")] * 2
-    assert failed[1]["moved"] == [] and "Installing" not in failed[1]["stderr"]
+    assert failed[1]["moved"] == []
+    assert "Installing" not in failed[1]["stderr"]
 
 
 def test_a_second_run_changes_only_what_moved_and_keeps_what_was_added(server):
@@ -154,7 +157,8 @@ def test_a_second_run_changes_only_what_moved_and_keeps_what_was_added(server):
     assert "other-image" in result("smoke", "--venv", "venv", "--device", "cpu", "--only", "matmul-float32")["causes"]
     again = install("--no-check")
     assert moved(again) == {"left": ("1.0", "2.0"), "right": ("1.0", None)}
-    assert next(site.glob("torch-*")).stat().st_mtime_ns == untouched and "mine" in again["notes"][-1]
+    assert next(site.glob("torch-*")).stat().st_mtime_ns == untouched
+    assert "mine" in again["notes"][-1]
 
 
 def test_a_source_package_is_built_again_when_torch_moves_and_only_then(server):
@@ -162,11 +166,13 @@ def test_a_source_package_is_built_again_when_torch_moves_and_only_then(server):
         return shell("venv/bin/python", "-c", "import stamped; print(stamped.TORCH)").strip()
 
     make(server, "stamped", torch="2.14.0")
-    assert install("--no-check")["exit"] == 0 and stamp() == "2.14.0+cu126"
+    assert install("--no-check")["exit"] == 0
+    assert stamp() == "2.14.0+cu126"
     make(server, "stamped\nleft", torch="2.14.0")
     assert "Building" not in install("--no-check")["stderr"]
     make(server, "stamped\nleft")
-    assert install("--no-check")["exit"] == 0 and stamp() == "2.14.1+cu126"
+    assert install("--no-check")["exit"] == 0
+    assert stamp() == "2.14.1+cu126"
 
 
 def test_a_run_that_was_killed_is_not_used_and_the_next_finishes_it(server, index):
@@ -295,7 +301,8 @@ def test_a_path_that_holds_anything_else_is_left_alone(folder, held):
 def test_an_old_driver_stops_it_before_any_download(folder, nvidia_smi):
     nvidia_smi(("NVIDIA A100-SXM4-40GB", "470.57.02", "40960"))
     refused = install(folder)
-    assert (refused["exit"], refused["causes"]) == (1, ["driver-too-old"]) and "--driver 470.57.02" in refused["text"]
+    assert (refused["exit"], refused["causes"]) == (1, ["driver-too-old"])
+    assert "--driver 470.57.02" in refused["text"]
     assert not Path("venv").exists()
 
 
@@ -313,7 +320,8 @@ def test_a_wheel_for_a_newer_glibc_is_named_and_the_key_locks_one_that_installs(
     index.files = {path: data for path, data in index.files.items() if "native-2.0" not in path}
     index.add("simple", newer)
     refused = install()
-    assert refused["causes"] == ["no-wheel"] and f'glibc = "{host.glibc()}"' in refused["text"]
+    assert refused["causes"] == ["no-wheel"]
+    assert f'glibc = "{host.glibc()}"' in refused["text"]
     index.add("simple", wheel("native", "2.0", tag=f"py3-none-manylinux_2_28_{cpu}"))
     add_to_config('glibc = "2.26"\n')
     make(server, lines)
@@ -354,4 +362,5 @@ def test_with_no_nvcc_for_cuda_11_a_project_is_put_on_the_path_and_the_warning_s
     image = ["--platform", platform.machine(), "--base-image", PINNED_BASE]
     assert result("make", "--gpu", "a100", "--project", ".", "-r", "requirements.txt", *stack, *image)["exit"] == 0
     installed = install("--no-check", env={"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"})
-    assert (installed["exit"], installed["causes"]) == (0, ["build-toolchain"]) and "no nvcc 11" in installed["text"]
+    assert (installed["exit"], installed["causes"]) == (0, ["build-toolchain"])
+    assert "no nvcc 11" in installed["text"]

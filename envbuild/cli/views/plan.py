@@ -34,7 +34,7 @@ def plan_text(plan: LockedPlan, more: Rows = (), driver_hint: str = "", changes:
             *(("Note", note) for note in plan.notes),
             *(("Not newer", line) for line in plan.passed_over),
             *(("Held", f"{limit.requirement}: {limit.reason}") for limit in plan.limits),
-            *(("Inferred", f"{one.key} = {one.value}: {one.reason}") for one in plan.inferred),
+            *(("Inferred", f"{decision.key} = {decision.value}: {decision.reason}") for decision in plan.inferred),
             *more,
         ]
     )

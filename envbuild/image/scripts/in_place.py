@@ -11,7 +11,7 @@ class BuiltInPlace:
     @staticmethod
     def find_spec(name: str, path: "list[str] | None" = None, target: object = None) -> "ModuleSpec | None":
         inside = [os.path.relpath(folder or ".", "/workspace") for folder in path or sys.path]
-        return PathFinder.find_spec(name, [os.path.join(_KEPT, one) for one in inside if not one.startswith("..")])
+        return PathFinder.find_spec(name, [os.path.join(_KEPT, path) for path in inside if not path.startswith("..")])
 
 
 if __name__ == "_envbuild_in_place":

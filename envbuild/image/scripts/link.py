@@ -22,6 +22,8 @@ def main(cuda: Path) -> None:
         for source in list(found)[:1]:
             (cuda / name).parent.mkdir(parents=True, exist_ok=True)
             if not (cuda / name).exists():
+                if (cuda / name).is_symlink():  # into the packages of an earlier Python
+                    (cuda / name).unlink()
                 (cuda / name).symlink_to(source)
     for folder in sorted([*cuda.glob("lib"), *wheels.glob("*/lib")]):
         print(folder)

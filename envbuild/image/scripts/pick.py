@@ -13,7 +13,7 @@ from pathlib import Path
 def picked(lock: str, names: list[str]) -> str:
     uncommented = re.sub(r"(?m)^ *#.*\n", "", lock)
     entries = re.split(r"\n(?=\S)", uncommented.strip())
-    return "".join(f"{one}\n" for one in entries if one.startswith("--") or re.split("[= ]", one)[0] in names)
+    return "".join(f"{entry}\n" for entry in entries if entry.startswith("--") or re.split("[= ]", entry)[0] in names)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class ExtensionRules(NamedTuple):
+    framework: str
+    kernel_compiler: str
     published: str
     run_time_tools: tuple[str, ...]
     run_time_uses: tuple[str, ...]

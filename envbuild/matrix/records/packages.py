@@ -27,7 +27,7 @@ class SystemNeed(NamedTuple):
     versions: str = ""
 
 
-class Mend(NamedTuple):
+class Replacement(NamedTuple):
     """A package that is renamed (`to`), taken from Debian (`system`) or left out."""
 
     name: str

@@ -8,8 +8,8 @@ from envbuild.matrix.name_table import HAS, LACKS, UNTOLD, NameTable, is_change,
 from envbuild.matrix.records.names import NamedPackage
 from envbuild.measure.names.history import History
 from envbuild.measure.names.reader import read_releases
-from envbuild.measure.names.release import DROPPED, Release
-from envbuild.measure.names.writer import Changes
+from envbuild.measure.names.release import DROPPED, ReleaseCode
+from envbuild.measure.names.writer import NameChanges
 
 
 def new_releases(listed: Sequence[str], table: NameTable | None) -> list[str]:
@@ -18,14 +18,14 @@ def new_releases(listed: Sequence[str], table: NameTable | None) -> list[str]:
 
 
 def extended(
-    package: NamedPackage, table: NameTable | None, listed: Sequence[str], read: Callable[[str], Release]
-) -> Changes:
+    package: NamedPackage, table: NameTable | None, listed: Sequence[str], read: Callable[[str], ReleaseCode]
+) -> NameChanges:
     added = new_releases(listed, table)
     known = table.releases if table else []
     last_known = [number for number in listed if number not in added][-1:]
     releases = read_releases(package, last_known + added, read)
     history = History(package, list(releases.values()))
-    changes = Changes(known + added, moves=history.moves(), returns=history.returns())
+    changes = NameChanges(known + added, moves=history.moves(), returns=history.returns())
     measured = list(releases)
     like = [max(bisect_right(measured, version(number), key=version) - 1, 0) for number in changes.releases]
     rows = {
@@ -46,7 +46,7 @@ def extended(
     return changes
 
 
-def _state(release: Release, owner: str, key: str) -> str:
+def _state(release: ReleaseCode, owner: str, key: str) -> str:
     """For a name that an earlier release had."""
     name, keyword = split_key(key)
     thing = release.root

@@ -10,9 +10,9 @@ from envbuild.matrix.name_table import NameTable
 from envbuild.matrix.records.names import NamedPackage
 from envbuild.measure.names.extend import extended, new_releases
 from envbuild.measure.names.reader import HeldFiles
-from envbuild.measure.names.release import Release
+from envbuild.measure.names.release import ReleaseCode
 from envbuild.measure.names.sources import (
-    SourceFile,
+    ReleasedFile,
     is_read,
     read_members,
     release_files,
@@ -33,14 +33,14 @@ def refreshed_table(package: NamedPackage, table: NameTable | None, index: Index
         return ""
     held = HeldFiles(package)
 
-    def read(release: str) -> Release:
+    def read(release: str) -> ReleaseCode:
         fetch = _from_wheel if links[release].filename.endswith(".whl") else _from_sdist
-        return Release(package, fetch(links[release], package, held, index), held)
+        return ReleaseCode(package, fetch(links[release], package, held, index), held)
 
     return table_text(extended(package, table, list(links), read))
 
 
-def _from_wheel(link: Link, package: NamedPackage, held: HeldFiles, index: Index) -> list[SourceFile]:
+def _from_wheel(link: Link, package: NamedPackage, held: HeldFiles, index: Index) -> list[ReleasedFile]:
     with index.open(link) as archive:
         members = wheel_members(archive, package)
         lacking = {file: member for file, member in members.items() if is_read(file.path, package) and file not in held}
@@ -48,7 +48,7 @@ def _from_wheel(link: Link, package: NamedPackage, held: HeldFiles, index: Index
     return list(members)
 
 
-def _from_sdist(link: Link, package: NamedPackage, held: HeldFiles, index: Index) -> list[SourceFile]:
+def _from_sdist(link: Link, package: NamedPackage, held: HeldFiles, index: Index) -> list[ReleasedFile]:
     try:
         with tempfile.TemporaryFile() as archive, http.session(index.settings) as session:
             http.download(session, link.url, archive)

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from envbuild.matrix.name_table import HAS, LACKS, UNTOLD, masked
 from envbuild.matrix.records.names import NamedPackage
-from envbuild.measure.names.release import DROPPED, OPAQUE, ClassThing, Function, Module, Release, Thing
+from envbuild.measure.names.release import DROPPED, OPAQUE, ClassThing, Function, Module, ReleaseCode, Thing
 
 Things = tuple[Thing | None, ...]  # one for each release
 _DEEPEST = 7
 _NOT_THERE = " "
 
 
-class Member(NamedTuple):
+class ClassMember(NamedTuple):
     name: str
     states: str  # one character for each release
     things: Things
@@ -22,18 +22,18 @@ class Member(NamedTuple):
     keywords: dict[str, str]
 
 
-class Place(NamedTuple):
+class NameSite(NamedTuple):
     path: str
-    member: Member
+    member: ClassMember
 
 
 class History:
     """`rows` gives the states of each name that changed, by its owner: `rows["PIL.Image"]["ANTIALIAS"]`."""
 
-    def __init__(self, package: NamedPackage, releases: Sequence[Release]) -> None:
+    def __init__(self, package: NamedPackage, releases: Sequence[ReleaseCode]) -> None:
         self._package = package
-        self._members: dict[Things, list[Member]] = {}
-        self._places: dict[str, list[Place]] = defaultdict(list)
+        self._members: dict[Things, list[ClassMember]] = {}
+        self._places: dict[str, list[NameSite]] = defaultdict(list)
         self.rows: dict[str, dict[str, str]] = defaultdict(dict)
         self.differ = False  # whether any name changed, if only to or from untold
         self._visit("", tuple(release.root for release in releases), HAS * len(releases), ())
@@ -52,7 +52,7 @@ class History:
             for keyword, keyword_states in member.keywords.items():
                 self._record(owner, f"{member.name}({keyword})", keyword_states, states)
             if in_module:
-                self._places[member.name].append(Place(path, member))
+                self._places[member.name].append(NameSite(path, member))
             if (in_module or not owner) and self._is_entered(path, member, things, parents):
                 self._visit(path, member.holders, states, (*parents, things))
 
@@ -66,7 +66,7 @@ class History:
         self.rows[owner][key] = states
         return states
 
-    def _is_entered(self, path: str, member: Member, owners: Things, parents: tuple[Things, ...]) -> bool:
+    def _is_entered(self, path: str, member: ClassMember, owners: Things, parents: tuple[Things, ...]) -> bool:
         """A module that is only imported into another is listed under its own path, if people can use that."""
         if len(parents) == _DEEPEST or member.holders in parents or self._is_unlisted(path):
             return False
@@ -121,7 +121,7 @@ def _with_parents(path: str) -> list[str]:
     return [".".join(parts[:length]) for length in range(2, len(parts) + 1)]
 
 
-def _members(owners: Things) -> Iterator[Member]:
+def _members(owners: Things) -> Iterator[ClassMember]:
     scopes = [owner.scope if owner else None for owner in owners]
     in_module = any(isinstance(owner, Module) for owner in owners)
     for name in sorted(set().union(*(scope.offered for scope in scopes if scope))):
@@ -136,7 +136,7 @@ def _members(owners: Things) -> Iterator[Member]:
         holders = things
         if in_module and any(name in owner.submodules for owner in owners if isinstance(owner, Module)):
             holders = tuple(_holder(owner, name, thing) for owner, thing in zip(owners, things, strict=True))
-        yield Member(name, states, things, holders, _keywords(things))
+        yield ClassMember(name, states, things, holders, _keywords(things))
 
 
 def _decided(states: str, is_new_source: bool) -> str:
@@ -165,7 +165,7 @@ def _keywords(things: Things) -> dict[str, str]:
     return changed
 
 
-def _is_same(old: Member, new: Member, gone: int) -> bool:
+def _is_same(old: ClassMember, new: ClassMember, gone: int) -> bool:
     """Whether both names once stood for one object, or the new one has most of what the old one had."""
     earlier = zip(old.things[:gone], new.things, strict=False)
     if any(before is also and before not in (None, OPAQUE) for before, also in earlier):

@@ -43,7 +43,7 @@ def read_outline(source: bytes, module: str, is_package: bool) -> Outline | None
         return None
     outline = Outline(maybe=set(skeleton.globals), is_open=skeleton.fills_itself)
     defines = any(isinstance(statement, Function | ast.ClassDef) for statement in skeleton.tree.body)
-    _Reader(outline, module, is_package, reexports=is_package or not defines).read(skeleton.tree.body)
+    _OutlineReader(outline, module, is_package, reexports=is_package or not defines).read(skeleton.tree.body)
     if skeleton.extends_all and "__all__" in outline.values:
         outline.values["__all__"].append(UNKNOWN_VALUE)
     return outline
@@ -57,7 +57,7 @@ def skim_outline(source: bytes, module: str) -> Outline:
     return outline
 
 
-class _Reader:
+class _OutlineReader:
     def __init__(self, outline: Outline, module: str, is_package: bool, reexports: bool) -> None:
         self.outline, self.module, self.is_package = outline, module, is_package
         self.reexports = reexports  # it imports from its package in order to offer those names

@@ -9,9 +9,9 @@ from envbuild.core.versions import series
 from envbuild.matrix.records.names import NamedPackage
 from envbuild.measure.names.history import History
 from envbuild.measure.names.outline import Outline, read_outline, skim_outline
-from envbuild.measure.names.release import Release
+from envbuild.measure.names.release import ReleaseCode
 from envbuild.measure.names.skeleton import code_of
-from envbuild.measure.names.sources import SourceFile
+from envbuild.measure.names.sources import ReleasedFile
 
 _WORD = re.compile(r"\w+")
 _QUOTED_WORD = re.compile(r"""["'](\w+)["']""")
@@ -22,22 +22,22 @@ class HeldFiles:
 
     def __init__(self, package: NamedPackage) -> None:
         self._package = package
-        self._packed: dict[SourceFile, bytes] = {}
-        self._outlines: dict[SourceFile, Outline | None] = {}
-        self._words: dict[tuple[SourceFile, bool], frozenset[str]] = {}
+        self._packed: dict[ReleasedFile, bytes] = {}
+        self._outlines: dict[ReleasedFile, Outline | None] = {}
+        self._words: dict[tuple[ReleasedFile, bool], frozenset[str]] = {}
 
-    def __contains__(self, file: SourceFile) -> bool:
+    def __contains__(self, file: ReleasedFile) -> bool:
         return file in self._packed
 
-    def add(self, files: Iterable[tuple[SourceFile, bytes]]) -> None:
+    def add(self, files: Iterable[tuple[ReleasedFile, bytes]]) -> None:
         for file, source in files:
             if file not in self._packed:
                 self._packed[file] = zlib.compress(source, 1)
 
-    def source(self, file: SourceFile) -> bytes:
+    def source(self, file: ReleasedFile) -> bytes:
         return zlib.decompress(self._packed[file])
 
-    def outline(self, file: SourceFile) -> Outline | None:
+    def outline(self, file: ReleasedFile) -> Outline | None:
         if file not in self._outlines and file in self:
             stem = file.path.rpartition(".")[0]
             module = stem.removesuffix("/__init__").replace("/", ".")
@@ -47,16 +47,18 @@ class HeldFiles:
                 self._outlines[file] = read_outline(self.source(file), module, is_package=stem.endswith("/__init__"))
         return self._outlines.get(file)
 
-    def words(self, file: SourceFile, quoted: bool) -> frozenset[str]:
+    def words(self, file: ReleasedFile, quoted: bool) -> frozenset[str]:
         if (file, quoted) not in self._words:
             pattern = _QUOTED_WORD if quoted else _WORD
             self._words[file, quoted] = frozenset(pattern.findall(code_of(self.source(file))) if file in self else ())
         return self._words[file, quoted]
 
 
-def read_releases(package: NamedPackage, numbers: Sequence[str], read: Callable[[str], Release]) -> dict[str, Release]:
+def read_releases(
+    package: NamedPackage, numbers: Sequence[str], read: Callable[[str], ReleaseCode]
+) -> dict[str, ReleaseCode]:
     """Oldest first. A release that is left out lies between two that have the same names."""
-    releases: dict[str, Release] = {}
+    releases: dict[str, ReleaseCode] = {}
 
     def between(run: Sequence[str]) -> Iterator[str]:
         for number in (run[0], run[-1]):

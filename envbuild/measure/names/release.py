@@ -22,17 +22,17 @@ from envbuild.measure.names.served import (
     strings_in,
 )
 from envbuild.measure.names.skeleton import ANY
-from envbuild.measure.names.sources import COMPILED, SourceFile
+from envbuild.measure.names.sources import COMPILED, ReleasedFile
 
 DROPPED = "~"  # not in the source of something trusted: which `History` decides by the other releases
 _EMPTY_BASES = ("ABC", "Generic", "Protocol", "object")
 _REWRITES_INIT = re.compile(r"attrs?\.|define$|frozen$")
 
 
-class Files(Protocol):
-    def outline(self, file: SourceFile) -> Outline | None: ...
+class ReleaseFiles(Protocol):
+    def outline(self, file: ReleasedFile) -> Outline | None: ...
 
-    def words(self, file: SourceFile, quoted: bool) -> frozenset[str]:
+    def words(self, file: ReleasedFile, quoted: bool) -> frozenset[str]:
         """The words of a file's code, or only those that are strings."""
 
 
@@ -84,8 +84,8 @@ def opaque() -> Thing:
     return OPAQUE
 
 
-class Release:
-    def __init__(self, package: NamedPackage, listing: Iterable[SourceFile], files: Files) -> None:
+class ReleaseCode:
+    def __init__(self, package: NamedPackage, listing: Iterable[ReleasedFile], files: ReleaseFiles) -> None:
         self.package, self.files = package, files
         self.modules: dict[str, Module] = {}
         self.root = Thing()
@@ -107,9 +107,9 @@ class Release:
 
 
 class Module(Thing):
-    def __init__(self, release: Release, name: str) -> None:
+    def __init__(self, release: ReleaseCode, name: str) -> None:
         self.release, self.name = release, name
-        self.files: dict[str, SourceFile] = {}
+        self.files: dict[str, ReleasedFile] = {}
         self.submodules: dict[str, Module] = {}
         self._scope: Scope | None = None
         self._things: dict[tuple[str, int], Thing] = {}

@@ -20,7 +20,7 @@ _LARGEST_GAP, _LARGEST_RANGE = 1 << 18, 1 << 24
 COMPILED = ".so"
 
 
-class SourceFile(NamedTuple):
+class ReleasedFile(NamedTuple):
     """A file, by its path below site-packages. Two releases that agree on all three hold the same file."""
 
     path: str
@@ -64,17 +64,17 @@ def is_read(path: str, package: NamedPackage) -> bool:
     return not path.endswith(COMPILED) and not (package.unread and re.fullmatch(package.unread, path))
 
 
-def wheel_members(archive: zipfile.ZipFile, package: NamedPackage) -> dict[SourceFile, zipfile.ZipInfo]:
+def wheel_members(archive: zipfile.ZipFile, package: NamedPackage) -> dict[ReleasedFile, zipfile.ZipInfo]:
     by_path = {}
     for member in sorted(archive.infolist(), key=lambda member: member.filename):  # `folder` sorts last, and wins
         if path := source_path(member.filename, package):
             by_path[path] = member
-    return {SourceFile(path, member.CRC, member.file_size): member for path, member in by_path.items()}
+    return {ReleasedFile(path, member.CRC, member.file_size): member for path, member in by_path.items()}
 
 
 def read_members(
-    archive: zipfile.ZipFile, members: dict[SourceFile, zipfile.ZipInfo]
-) -> Iterator[tuple[SourceFile, bytes]]:
+    archive: zipfile.ZipFile, members: dict[ReleasedFile, zipfile.ZipInfo]
+) -> Iterator[tuple[ReleasedFile, bytes]]:
     """Members that lie close together are fetched in one range."""
     waiting = sorted(members, key=lambda file: members[file].header_offset, reverse=True)
     while waiting:
@@ -97,11 +97,11 @@ def _end(member: zipfile.ZipInfo) -> int:
     return member.header_offset + longest_header + member.compress_size
 
 
-def sdist_members(file: IO[bytes], package: NamedPackage) -> Iterator[tuple[SourceFile, bytes]]:
+def sdist_members(file: IO[bytes], package: NamedPackage) -> Iterator[tuple[ReleasedFile, bytes]]:
     for name, read in _archive_members(file):
         if path := source_path(_SDIST_ROOT.sub("", name), package):
             data = read()
-            yield SourceFile(path, zlib.crc32(data), len(data)), data
+            yield ReleasedFile(path, zlib.crc32(data), len(data)), data
 
 
 def _archive_members(file: IO[bytes]) -> Iterator[tuple[str, Callable[[], bytes]]]:

@@ -10,7 +10,7 @@ _CANDIDATES, _HOLDERS = 6, 12  # how many others an owner is compared with, and 
 
 
 @dataclass
-class Changes:
+class NameChanges:
     releases: list[str]
     rows: dict[str, dict[str, str]] = field(default_factory=dict)  # states, by owner and then by key
     moves: dict[str, str] = field(default_factory=dict)
@@ -27,7 +27,7 @@ class Changes:
         return HAS * len(self.releases)
 
 
-def table_text(changes: Changes) -> str:
+def table_text(changes: NameChanges) -> str:
     blocks = _Writer(changes).blocks()
     blocks += [f"{path} {MOVED} {place}\n" for path, place in changes.moves.items()]
     blocks += [f"{path} {RETURNS} {result}\n" for path, result in changes.returns.items()]
@@ -38,7 +38,7 @@ def table_text(changes: Changes) -> str:
 class _Writer:
     """A subclass, or another path to one class, repeats an owner's rows. It is written as `like` that owner."""
 
-    def __init__(self, changes: Changes) -> None:
+    def __init__(self, changes: NameChanges) -> None:
         self._changes = changes
         self._written: dict[str, dict[str, str]] = {}  # each owner's changes, with those that it takes from others
         self._holders: dict[str, list[str]] = defaultdict(list)

@@ -14,7 +14,7 @@ from ..entries import Attempt
 from ..watch.endings import stack_file
 from ..watch.events import Update
 from .records import Training, Trial, TrialRules
-from .shelter import Setting, Shelter
+from .shelter import Shelter, TrialSetting
 from .supervisor import ENDING, Ending
 from .tally import Tally
 
@@ -35,7 +35,7 @@ class Tried(NamedTuple):
     log: str = ""
 
 
-def run_trial(trial: Trial, rules: TrialRules, setting: Setting) -> Tried:
+def run_trial(trial: Trial, rules: TrialRules, setting: TrialSetting) -> Tried:
     folder = setting.project / trial.folder
     if not folder.is_dir() or not (trial.project or any(folder.iterdir())):
         return Tried(not_run=f"the project is not at {folder}")

@@ -16,7 +16,7 @@ from . import landlock
 from .caches import cache_folder
 from .copies import OF_A_HOME, OF_A_PROJECT, copy_lightly
 from .records import COPIES, Trial, TrialRules
-from .supervisor import PLAN, Plan
+from .supervisor import PLAN, Launching
 
 _SUITE = Path(__file__).resolve().parents[1]
 _START = _SUITE / "watch/start"
@@ -30,7 +30,7 @@ exec "$ENVBUILD_PROGRAMS/${0##*/}" "$@"
 """
 
 
-class Setting(NamedTuple):
+class TrialSetting(NamedTuple):
     """Where a trial runs, and with what."""
 
     project: Path
@@ -55,7 +55,7 @@ def fill_container(rules: TrialRules) -> None:
 
 
 class Shelter:
-    def __init__(self, trial: Trial, rules: TrialRules, setting: Setting, scratch: Path) -> None:
+    def __init__(self, trial: Trial, rules: TrialRules, setting: TrialSetting, scratch: Path) -> None:
         self._trial, self._rules, self._setting, self._scratch = trial, rules, setting, scratch
         self._folder = setting.project / trial.folder
         self._variables = {**os.environ, **setting.variables}
@@ -130,7 +130,7 @@ class Shelter:
         trial, scratch = self._trial, self._scratch
         variables = {name: value.format(trial=scratch) for name, value in self._rules.variables.items()}
         variables.update(self._watching())
-        plan = Plan(trial.command, variables, trial.steps, self._setting.seconds, writable)
+        plan = Launching(trial.command, variables, trial.steps, self._setting.seconds, writable)
         (scratch / PLAN).write_text(json.dumps(plan), encoding="utf-8")
         (scratch / ORDERS).write_text(json.dumps(Orders(trial.steps, self._rules.trackers, moved)), encoding="utf-8")
         (scratch / EVENTS).touch()

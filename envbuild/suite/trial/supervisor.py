@@ -1,6 +1,6 @@
 """Runs a trial's command until the tally decides, the command ends or time runs out, and leaves no process of it.
 
-Its one argument is the trial's folder, which holds the `Plan` and gets the `Ending`.
+Its one argument is the trial's folder, which holds the `Launching` and gets the `Ending`.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ _POLL_SECONDS, _KILL_SECONDS = 0.02, 10
 _SET_CHILD_SUBREAPER = 36
 
 
-class Plan(NamedTuple):
+class Launching(NamedTuple):
     command: Sequence[str]
     variables: Mapping[str, str]  # over the supervisor's own
     steps: int
@@ -41,7 +41,7 @@ class Ending(NamedTuple):
     timed_out: bool = False
 
 
-def supervise(plan: Plan, folder: Path) -> Ending:
+def supervise(plan: Launching, folder: Path) -> Ending:
     tally, started = Tally(str(folder), plan.steps), time.time()
     restrict = partial(landlock.restrict, plan.writable) if plan.writable else None
     try:
@@ -107,7 +107,7 @@ def main() -> None:
     end_with_parent(signal.SIGTERM)
     call("prctl", _SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # so that a daemon stays a descendant
     try:
-        ending = supervise(Plan(*json.loads((folder / PLAN).read_text(encoding="utf-8"))), folder)
+        ending = supervise(Launching(*json.loads((folder / PLAN).read_text(encoding="utf-8"))), folder)
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         _kill_descendants()

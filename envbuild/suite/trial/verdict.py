@@ -53,7 +53,7 @@ def judge(tried: Tried, has_gpu: bool) -> Finding | None:
     """None if it trained."""
     steps = tried.training.steps
     if tried.not_run:
-        fix = "docs/smoke.md says what a trial needs. `envbuild run` runs the command unwatched."
+        fix = "docs/first-steps.md says what a trial needs. `envbuild run` runs the command unwatched."
         return Finding(NO_STEP, UNKNOWN, f"The training command was not run, since {tried.not_run}.", fix)
     if tried.diverged:
         return _diverged(tried)

@@ -61,7 +61,7 @@ class Update(NamedTuple):
         return None if self.loss is None else math.isfinite(self.loss)
 
 
-class Place(NamedTuple):
+class Placement(NamedTuple):
     device: str
     peak_memory: int | None = None  # in bytes, on a GPU
 
@@ -89,11 +89,11 @@ def report(kind: str, value: Any) -> None:
 
 def report_update(
     optimiser: object,
-    place: Place,
+    place: Placement,
     loss: float | None,
     gradients_finite: bool | None,
     weights_finite: bool | None = None,
-    computed_on: Place | None = None,
+    computed_on: Placement | None = None,
 ) -> None:
     import resource
 

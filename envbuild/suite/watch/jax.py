@@ -8,7 +8,7 @@ import sys
 from collections import Counter
 from typing import Any, Callable
 
-from .events import GPU, Model, Place, harmless, report, report_update
+from .events import GPU, Model, Placement, harmless, report, report_update
 from .hooks import Nesting, wrap
 
 _applying = Nesting()
@@ -131,11 +131,11 @@ def _device_of(array: Any) -> Any:
     return chosen
 
 
-def _place(device: Any) -> Place:
+def _place(device: Any) -> Placement:
     if device.platform not in ("gpu", "cuda"):
-        return Place(device.platform)
-    return Place(GPU, (device.memory_stats() or {}).get("peak_bytes_in_use"))
+        return Placement(device.platform)
+    return Placement(GPU, (device.memory_stats() or {}).get("peak_bytes_in_use"))
 
 
-def place_of(array: Any) -> Place:
+def place_of(array: Any) -> Placement:
     return _place(_device_of(array))

@@ -7,11 +7,11 @@ import sys
 from collections import deque
 from typing import Any, Callable, NamedTuple, Sequence
 
-from .events import CPU, GPU, Place, harmless, report_update
+from .events import CPU, GPU, Placement, harmless, report_update
 from .hooks import argument, wrap
 
 
-class Step(NamedTuple):
+class SessionStep(NamedTuple):
     """Its tensors are added with the optimiser's own, since a graph is often frozen before it runs."""
 
     totals: Any  # the loss, and the sum of the gradients
@@ -20,8 +20,8 @@ class Step(NamedTuple):
     devices: Sequence[str]  # that the weights and gradients ask for, the first weight's first
 
 
-_steps: dict[Any, Step] = {}  # by the optimiser's operation
-_needed_by: dict[tuple[Any, ...], list[Step]] = {}
+_steps: dict[Any, SessionStep] = {}  # by the optimiser's operation
+_needed_by: dict[tuple[Any, ...], list[SessionStep]] = {}
 _device_types: set[str] = set()  # that the last session has
 
 
@@ -30,16 +30,16 @@ def watch(module: Any) -> None:
     wrap(module.BaseSession, "run", _run)
 
 
-def expect(operation: Any, step: Step) -> None:
+def expect(operation: Any, step: SessionStep) -> None:
     _steps[getattr(operation, "op", operation)] = step
     _needed_by.clear()
 
 
-def place_of(devices: Sequence[str]) -> Place:
+def place_of(devices: Sequence[str]) -> Placement:
     """A session puts an operation on its GPU unless the graph asks for the CPU."""
     if "GPU" in _device_types and not all("CPU" in device.upper() for device in devices):
-        return Place(GPU)
-    return Place(CPU)
+        return Placement(GPU)
+    return Placement(CPU)
 
 
 def _new_session(original: Callable[..., None], session: Any, *arguments: Any, **keywords: Any) -> None:
@@ -69,7 +69,7 @@ def _run(original: Callable[..., Any], session: Any, *arguments: Any, **keywords
     return result
 
 
-def _report(step: Step, totals: Any, evaluate: Callable[[Any], float]) -> None:
+def _report(step: SessionStep, totals: Any, evaluate: Callable[[Any], float]) -> None:
     loss = finite = weights_finite = None
     if totals is not None:
         loss = float(totals[0]) if step.has_loss else None
@@ -78,7 +78,7 @@ def _report(step: Step, totals: Any, evaluate: Callable[[Any], float]) -> None:
     report_update(id(step), place_of(step.devices[:1]), loss, finite, weights_finite, place_of(step.devices))
 
 
-def _steps_in(graph: Any, fetches: Any) -> list[Step]:
+def _steps_in(graph: Any, fetches: Any) -> list[SessionStep]:
     tf = sys.modules["tensorflow"]
     elements = [
         graph.as_graph_element(fetch) if isinstance(fetch, str) else fetch for fetch in tf.nest.flatten(fetches)
@@ -90,7 +90,7 @@ def _steps_in(graph: Any, fetches: Any) -> list[Step]:
     return _needed_by[operations]
 
 
-def _search(operations: Sequence[Any]) -> list[Step]:
+def _search(operations: Sequence[Any]) -> list[SessionStep]:
     """It ends at the nearest step, since a large graph takes seconds to walk."""
     waiting, seen = deque(operations), set(operations)
     while waiting:

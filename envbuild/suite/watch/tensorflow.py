@@ -8,7 +8,7 @@ import sys
 from typing import Any, Callable, Sequence
 
 from . import keras, sessions
-from .events import CPU, GPU, Model, Place, harmless, orders, report, report_update
+from .events import CPU, GPU, Model, Placement, harmless, orders, report, report_update
 from .hooks import Nesting, argument, own_classes, wrap
 
 _applying, _calling = Nesting(), Nesting()
@@ -125,7 +125,7 @@ def _follow(step: Any, weights: Sequence[Any], gradients: Sequence[Any], losses:
             _gauges[-1].write(totals)
         else:
             devices = [tensor.device for tensor in (*weights, *gradients)]
-            sessions.expect(step, sessions.Step(totals, _total(weights), bool(losses), devices))
+            sessions.expect(step, sessions.SessionStep(totals, _total(weights), bool(losses), devices))
 
 
 def _is_usable(loss: Any) -> bool:
@@ -150,13 +150,13 @@ def _report(optimiser: int, weights: Sequence[Any], loss: float | None, gradient
     report_update(optimiser, place_of(weights[0]), loss, finite, weights_finite)
 
 
-def place_of(weight: Any) -> Place:
+def place_of(weight: Any) -> Placement:
     tf = _tf()
     if not _part("framework.ops").executing_eagerly_outside_functions():
         return sessions.place_of([weight.device])
     device = tf.DeviceSpec.from_string(weight.device)
     if device.device_type != "GPU":
-        return Place(CPU)
+        return Placement(CPU)
     if not hasattr(tf.config.experimental, "get_memory_info"):
-        return Place(GPU)
-    return Place(GPU, tf.config.experimental.get_memory_info(f"GPU:{device.device_index or 0}")["peak"])
+        return Placement(GPU)
+    return Placement(GPU, tf.config.experimental.get_memory_info(f"GPU:{device.device_index or 0}")["peak"])

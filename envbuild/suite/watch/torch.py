@@ -7,7 +7,7 @@ import math
 import sys
 from typing import Any, Callable, Sequence
 
-from .events import GPU, Model, Place, harmless, report, report_update
+from .events import GPU, Model, Placement, harmless, report, report_update
 from .hooks import Nesting, argument, wrap
 
 _stepping = Nesting()
@@ -153,7 +153,7 @@ def _are_finite(tensors: Sequence[Any]) -> bool:
     return all(math.isfinite(abs(torch.stack(totals).sum().item())) for totals in sums.values())
 
 
-def place_of(tensor: Any) -> Place:
+def place_of(tensor: Any) -> Placement:
     if tensor.device.type != "cuda":
-        return Place(tensor.device.type)
-    return Place(GPU, sys.modules["torch"].cuda.max_memory_reserved(tensor.device))
+        return Placement(tensor.device.type)
+    return Placement(GPU, sys.modules["torch"].cuda.max_memory_reserved(tensor.device))

@@ -26,7 +26,7 @@ from envbuild.world.processes import Show
 from envbuild.world.settings import read_settings
 
 
-class Solved(NamedTuple):
+class Draft(NamedTuple):
     request: Request
     kept: PreviousLock
     project: Project
@@ -50,16 +50,16 @@ class Solved(NamedTuple):
         """Of the packages that come from an index."""
         return {name: pin.version for name, pin in self.pins.items() if pin.version}
 
-    def has_stack_of(self, other: "Solved") -> bool:
+    def has_stack_of(self, other: "Draft") -> bool:
         return (self.resolution.plan.stack, self.python) == (other.resolution.plan.stack, other.python)
 
-    def reporting(self, findings: list[Finding] = [], held: list[Held] = [], notes: list[str] = []) -> "Solved":  # noqa: B006
+    def reporting(self, findings: list[Finding] = [], held: list[Held] = [], notes: list[str] = []) -> "Draft":  # noqa: B006
         return self._replace(
             findings=(*self.findings, *findings), held=(*self.held, *held), notes=(*self.notes, *notes)
         )
 
 
-class Solving:
+class Planner:
     """One folder's request can be solved many times as it is changed. What was fetched is kept between those."""
 
     def __init__(
@@ -83,12 +83,12 @@ class Solving:
         dependencies = normalise(project, request, self.hardware.platform.cpu, self.matrix)
         return project, dependencies._replace(in_code=self.in_code)
 
-    def solve(self, request: Request, kept: PreviousLock, current: Resolution | None) -> Solved:
+    def solve(self, request: Request, kept: PreviousLock, current: Resolution | None) -> Draft:
         project, dependencies = self.read(request)
         resolution = resolve(self.as_typed(request), self.hardware, dependencies, kept, current, self.resolver)
         if current and current.plan.stack == resolution.plan.stack:  # the reasons for it still hold
             resolution = resolution._replace(plan=resolution.plan._replace(passed_over=current.plan.passed_over))
-        return Solved(request, kept, project, dependencies, resolution)
+        return Draft(request, kept, project, dependencies, resolution)
 
     def offers(self, day: str = "") -> Offers:
         return Offers(self.resolver.index, self.hardware.platform, day)
