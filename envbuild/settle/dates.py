@@ -1,6 +1,7 @@
 """An inferred date is no ceiling. Where nothing of its time fits, the fewest and earliest later releases are taken."""
 
 import datetime
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -25,6 +26,8 @@ MAX_ROUNDS = 4  # of stating preferences, since an earlier release can require o
 class Dates(Adviser):
     def repair(self, request: Request, error: EnvbuildError) -> Iterator[Change]:
         if not isinstance(error, NoSolution) or not error.question or not error.question.as_of:
+            return
+        if is_between_pins(error):
             return
         try:
             question, newest = resolve_undated(error.question, request, self.planner)
@@ -88,6 +91,13 @@ class Dates(Adviser):
         offers.fetch(names)
         names = [name for name in names if pins[name].requirement not in question.exempt]
         return [name for name in sorted(names) if offers.released(name, pins[name].version) > question.as_of]
+
+
+def is_between_pins(error: NoSolution) -> bool:
+    """Whether one pinned release excludes another pin, which no later release can change."""
+    said = " ".join(error.explanation.split())
+    found = re.match(r"Because ([\w-]+==[\w.]+) depends on \S+ and you require [\w-]+==[\w.*]+, we can conclude", said)
+    return bool(found and error.question and found[1] in error.question.overrides)
 
 
 def resolve_undated(question: ResolveInput, request: Request, planner: Planner) -> tuple[ResolveInput, Pins]:

@@ -43,14 +43,13 @@ class Dependents(Adviser):
         """A framework that removes names in every release takes the libraries that are built on it to its own time."""
         stack = draft.resolution.plan.stack
         name, release = stack.framework.name, stack.build.version
-        is_moved = any(move.package == name for move in draft.request.decided("overrides"))
-        if not (is_moved and stack.framework.traits.patches_break and draft.request.date_is_inferred):
+        if not (stack.framework.traits.patches_break and draft.request.date_is_inferred and draft.request.date):
             return ()
         day = self.planner.offers().released(name, release)
         if day <= draft.request.date:
             return ()
-        floors = []
-        for user in sorted(set(draft.pins[name].via).intersection(draft.releases)):
+        floors, locked = [], {pin.name for pin in draft.dependencies.locked}
+        for user in sorted(set(draft.pins[name].via).intersection(draft.releases) - locked):
             newest = self.planner.offers(day).newest(user, declared_range(user, draft), draft.python).release
             if newest and not draft.pins[user].source and version(newest) > version(draft.releases[user]):
                 reason = f"it is built on {name}, which moved to {release}"

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
+from packaging.requirements import Requirement
+
 from envbuild.core.decisions import Decision, Source, package_of
 from envbuild.core.errors import EnvbuildError
 from envbuild.core.versions import admits_python, at_least, numbers, series, version
@@ -12,8 +14,8 @@ from envbuild.projects.project import Dependency
 from envbuild.resolve.addons import LockedAddon, find_misfits
 from envbuild.resolve.conflicts import NoRelease, Refused
 from envbuild.resolve.python_choice import NoPython
-from envbuild.resolve.uv import NoSolution
-from envbuild.settle.dates import resolve_undated
+from envbuild.resolve.uv import NoSolution, ResolveInput
+from envbuild.settle.dates import is_between_pins, resolve_undated
 from envbuild.settle.gpu_packages import hold_to_fit
 from envbuild.settle.loop import Adviser, Change
 from envbuild.settle.planner import Draft, Planner
@@ -80,7 +82,7 @@ class Relax(Adviser):
     def _whatever_the_date(self, error: NoSolution, request: Request) -> NoSolution:
         """A conflict that later releases would leave too. The dated one may name a pin that is only too new."""
         try:
-            if error.question and error.question.as_of and request.date_is_inferred:
+            if error.question and error.question.as_of and request.date_is_inferred and not is_between_pins(error):
                 resolve_undated(error.question, request, self.planner)
         except NoSolution as undated:
             return error if undated.unbuildable else undated
@@ -117,6 +119,10 @@ class Relax(Adviser):
                 reason = f"{line.origin} asks for it, and no index has it"
                 yield Change((Decision("without", line.name, reason, Source.INDEX),))
         changed = {line.name for line in dependencies.overrides}
+        for name, release in re.findall(r"([\w-]+)==(\S+) depends on", text):
+            if error.question and name in changed.intersection(frameworks):
+                pinned = [line for line in direct if line.source is Source.PROJECT and line.name not in changed]
+                yield Change(self._relax_all_against(name, release, pinned, error.question))
         for line in named:
             if line.requirement.specifier and line.name not in (*changed, *frameworks):
                 yield Change((Decision("overrides", line.name, _gave_way(line, text), Source.INDEX),))
@@ -129,6 +135,24 @@ class Relax(Adviser):
                 release = next((line.exact for line in dependencies.on(name) if line.exact), "0")
                 reason = f"The project's own cannot be had: {text[:200]}"
                 yield from self._move(name, release, reason, request, dependencies)
+
+    def _relax_all_against(
+        self, name: str, release: str, lines: list[Dependency], question: ResolveInput
+    ) -> tuple[Decision, ...]:
+        """uv names one conflict at a time. A moved framework's own requirements show all of them at once."""
+        alone = question._replace(requirements=(f"{name}=={release}",), constraints=(), overrides=(), as_of="")
+        try:
+            required = list(map(Requirement, self.planner.resolver.resolve(alone)[name].ranges))
+        except NoSolution:
+            return ()
+        decisions = []
+        for line in lines:
+            for needed in required:
+                applies = needed.name == line.name and not line.requirement.marker
+                if applies and (needed.specifier & line.requirement.specifier).is_unsatisfiable():
+                    reason = _gave_way(line, f"{name}=={release} depends on {needed}")
+                    decisions.append(Decision("overrides", line.name, reason, Source.INDEX))
+        return tuple(decisions)
 
 
 def _nearest_python(ranges: tuple[str, ...], pythons: list[str]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from envbuild.core.arch import Support, Target, mismatch_cause, spell_targets, support
 from envbuild.core.findings import FAIL, UNKNOWN, WARN, Finding, ranked
-from envbuild.core.versions import at_least, major, numbers, series, within
+from envbuild.core.versions import OCI_CPUS, at_least, major, numbers, series, within
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.records.cuda import Catch
 from envbuild.matrix.records.gpus import Gpu
@@ -115,9 +115,12 @@ def _triton(stack: Stack, gpu: Gpu, matrix: Matrix) -> Iterator[Finding]:
     """Triton compiles with a ptxas of its own. A stack whose CUDA also predates the GPU has a catch for that."""
     if not stack.build.triton or not at_least(stack.cuda, gpu.arch.first_cuda):
         return
-    for row in matrix.gpu_wheels.of_release(
-        matrix.extensions.rules.kernel_compiler, stack.build.triton, stack.build.platform.cpu
-    ):
+    name = matrix.extensions.rules.kernel_compiler
+    # A release has the same ptxas for each CPU, and the default index lacks some for Arm.
+    rows = (
+        matrix.gpu_wheels.of_release(name, stack.build.triton, cpu) for cpu in (stack.build.platform.cpu, *OCI_CPUS)
+    )
+    for row in next(filter(None, rows), []):
         if row.ptxas and not at_least(row.ptxas, gpu.arch.first_cuda):
             message = (
                 f"The Triton in {stack} has the ptxas of CUDA {row.ptxas}, which does not know {gpu}. "

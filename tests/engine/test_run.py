@@ -78,6 +78,11 @@ def test_a_missing_image_is_built_and_only_the_command_writes_to_standard_output
     assert "built first" in done.stderr
 
 
+def test_both_ways_give_the_persons_name_and_groups(in_shell):
+    shown = shell(*in_shell("printenv USER; id -G; id -Gn"), extra_groups=[4321])
+    assert shown.split("\n")[:3] == ["root", "0 4321", "root group4321"]
+
+
 def test_arguments_input_and_status_are_the_commands(project):
     assert json.loads(run("run", "--", *ECHO, *ODD).stdout) == ODD
     done = run("run", "--", "sh", "-c", "cat; echo apart >&2; exit 42", stdin=b"piped")

@@ -200,3 +200,11 @@ def test_libraries_that_are_built_on_a_moved_jax_come_to_its_time(project, index
     assert pins()["jax"] == "0.4.23"
     assert pins()["flax"] == "0.7.5"
     assert_settled()
+
+
+def test_the_pins_that_a_moved_framework_excludes_give_way_together(project, index, monkeypatch):
+    index.add("simple", wheel("torch", "1.13.1", ["rich>=13.7", "pygments>=2.19"]), on="2022-12-15")
+    monkeypatch.setattr("envbuild.settle.loop.MAX_REPAIRS", 2)  # the framework, and then its pins
+    made = start("torch==1.12.1\nrich==13.0.0\npygments==2.17\ntqdm==4.64", day="2025-02-01")
+    assert made["causes"] == ["pin-moved"]
+    assert pins().items() >= {"rich": "13.7.1", "pygments": "2.19", "tqdm": "4.64"}.items()

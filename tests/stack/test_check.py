@@ -173,3 +173,7 @@ def test_a_pip_command_names_only_what_the_framework_brings():
 
 def test_the_way_out_for_a_gpu_that_is_too_new_is_not_an_older_release():
     assert api.check("5090", "tf==2.17")["alternatives"][0]["release"] > "2.20"
+
+
+def test_tritons_ptxas_is_judged_on_arm_where_only_the_other_wheel_was_read():
+    assert api.check("gb10", "torch==2.8.0+cu129")["verdict"] == "warn"
