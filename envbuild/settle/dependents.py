@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from envbuild.core.decisions import Decision, Source
 from envbuild.core.findings import WARN, Finding
@@ -18,12 +19,10 @@ class Dependents(Adviser):
         if floors := self._raise_floors(draft):
             yield Change(floors, accepts=draft.has_stack_of)
         for framework, dependent in self._left_behind(draft):
-            try:
-                later = [f"{dependent.name}>{dependent.version}"]
-                release = self._resolve_beside(framework, later, draft, lowest=True)[dependent.name].version
-            except NoSolution:
+            release = self._find_nearest_admitting(framework, dependent, draft)
+            if not release:
                 continue
-            reason = f"it is the first release that admits {framework.name} {version(framework.version).public}"
+            reason = f"it is the nearest release that admits {framework.name} {version(framework.version).public}"
             decisions = overruling(dependent.name, release, reason, Source.GPU)
             if within(release, declared_range(dependent.name, draft)):
                 decisions = (Decision("constraints", f"{dependent.name}=={release}", reason, Source.GPU),)
@@ -34,10 +33,23 @@ class Dependents(Adviser):
         for framework, dependent in self._left_behind(draft):
             message = (
                 f"{dependent.name} {dependent.version} does not admit the {framework.name} {framework.version} that "
-                "the GPU needs, and no later release of it fits. It is installed all the same."
+                "the GPU needs, and no other release of it fits. It is installed all the same."
             )
             findings.append(Finding("pin-moved", WARN, message, "`envbuild make --mend` tries whether it imports."))
         return draft.reporting(findings)
+
+    def _find_nearest_admitting(self, framework: Pin, dependent: Pin, draft: Draft) -> str:
+        """The first later release, or else the last earlier one. Empty if there is none."""
+        name, broken = dependent.name, []
+        for release in self.planner.offers().with_wheels(name, draft.python):
+            rules = [rule for rule in self.matrix.rules_for(name, release) if rule.package == framework.name]
+            if not all(within(framework.version, rule.range) for rule in rules):
+                broken.append(f"{name}!={release}")
+        for bound in (">", "<"):
+            with suppress(NoSolution):
+                lines = [f"{name}{bound}{dependent.version}", *broken]
+                return self._resolve_beside(framework, lines, draft, lowest=bound == ">")[name].version
+        return ""
 
     def _raise_floors(self, draft: Draft) -> tuple[Decision, ...]:
         """A framework that removes names in every release takes the libraries that are built on it to its own time."""
