@@ -1,5 +1,6 @@
 """The install commands in a README, an install script or a notebook. They are a weak source: many are stale."""
 
+import posixpath
 import re
 import shlex
 from collections.abc import Iterator
@@ -7,6 +8,7 @@ from collections.abc import Iterator
 from packaging.utils import canonicalize_name
 
 from envbuild.core.errors import BadInput
+from envbuild.core.secrets import redact
 from envbuild.projects.conda_yml import CONDA_FORGE, read_conda_entry
 from envbuild.projects.install_commands import Install, parse_install
 from envbuild.projects.project import Dependency, Reading, requirement
@@ -81,3 +83,12 @@ def _name_of(text: str) -> str:
         return canonicalize_name(requirement(text, "").name)
     except BadInput:
         return ""
+
+
+def find_clone_command(text: str, module: str) -> str:
+    """The `git clone` with which a text fetches a folder of that name. Empty if it has none."""
+    for command, url, folder in re.findall(r"(git clone (?:-\S+ )*(\S+[:/]\S+)(?: +([\w./-]+))?)", text):
+        name = posixpath.basename((folder or url).rstrip("/")).removesuffix(".git")
+        if canonicalize_name(name) == canonicalize_name(module):
+            return redact(command)
+    return ""

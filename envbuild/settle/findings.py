@@ -75,6 +75,8 @@ def about_the_imports(imports: ImportAdviser, draft: Draft, better: str = "") ->
         if imported.absent:
             fix = f"{imported.absent} is the project's own, and is empty."
             fix += " For a submodule, run `git submodule update --init`."
+        elif not line and (manual := imports.needs.describe_manual_download(top)):
+            fix = manual
         elif line and better and "@" not in line:
             fix = f"Declare {line}, or let envbuild read the project whole:\n  {better}"
         elif line:

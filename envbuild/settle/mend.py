@@ -14,6 +14,7 @@ from envbuild.settle.needs import CodeNeeds
 from envbuild.settle.planner import Draft, Planner
 from envbuild.settle.remedies import Remedies, Remedy
 from envbuild.stack.request import CONFIG
+from envbuild.suite.entries import Attempt
 from envbuild.suite.trial.verdict import FAILED, NO_STEP
 from envbuild.virtualenv.rehearsal import Rehearsal, RehearsalResult, TrainingAccess
 
@@ -92,7 +93,7 @@ class Mend(Adviser):
         failed = [attempt for attempt in outcome.attempts if attempt.error]
         if outcome.trained and outcome.trained.training.steps:  # then the imports ran where they had what they need
             failed = []
-        findings = [attempt.finding(_NO_FURTHER) for attempt in failed]
+        findings = [self._on_import(attempt) for attempt in failed]
         return [*findings, self._on_training(outcome.verdict)] if outcome.verdict else findings
 
     def notes(self) -> list[str]:
@@ -100,6 +101,12 @@ class Mend(Adviser):
         if not outcome or not outcome.trained or outcome.verdict:
             return []
         return [f"The training ran here: {outcome.trained.training.text()}."]
+
+    def _on_import(self, attempt: Attempt) -> Finding:
+        finding = attempt.finding(_NO_FURTHER)
+        if attempt.is_missing and (manual := self._needs.describe_manual_download(attempt.module.partition(".")[0])):
+            return finding._replace(fix=manual)
+        return finding
 
     def _on_training(self, verdict: Finding) -> Finding:
         if verdict.cause == FAILED:

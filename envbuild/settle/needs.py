@@ -13,12 +13,14 @@ from envbuild.projects.asserted import asserted_releases
 from envbuild.projects.code import Outside
 from envbuild.projects.discover import instruction_files
 from envbuild.projects.entries import scripts_in
+from envbuild.projects.instructions import find_clone_command
 from envbuild.projects.overview import Overview, from_root
 from envbuild.projects.project import Dependency
 from envbuild.projects.source_file import Need
 from envbuild.projects.syntax import syntax_in
 from envbuild.settle.extras import Extras
 from envbuild.stack.request import Request
+from envbuild.world.files import read_text
 
 MAX_SCRIPTS = 200
 
@@ -94,6 +96,14 @@ class CodeNeeds:
         """The packages that the project's README, install script or notebooks install."""
         files = instruction_files(self.overview.tree, self.overview.entries)
         return self.extras.listed_in([from_root(self._request, file) for file in files])
+
+    def describe_manual_download(self, module: str) -> str:
+        """What the project's instructions say to clone for a module. Empty if they say nothing of it."""
+        tree = self.overview.tree
+        for file in instruction_files(tree, self.overview.entries):
+            if command := find_clone_command(read_text(tree.root / file) or "", module):
+                return f"It takes a manual download, as {file} says:\n  {command}"
+        return ""
 
     def _package_for(self, outside: Outside) -> Decision | None:
         if outside.absent:

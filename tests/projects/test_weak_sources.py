@@ -163,3 +163,10 @@ def test_a_page_of_wheels_for_another_stack_is_left_out(dated, index, page, rele
     assert make()["causes"] == []
     assert pins()["scatter"] == release
     assert_settled()
+
+
+@needs_git
+def test_a_module_that_the_readme_clones_is_named_as_a_manual_download(dated):
+    clone = "git clone https://example.invalid/fork.git ./lib/rare"
+    commit("2024-06-01", {"train.py": TRAINS.format("import rare"), "README.md": f"```\n{clone}\n```"})
+    assert f"manual download, as README.md says:\n  {clone}" in make()["text"]
