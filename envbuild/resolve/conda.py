@@ -12,6 +12,9 @@ from envbuild.matrix.records.cuda import CondaFile
 if TYPE_CHECKING:
     from rattler import RepoDataRecord
 
+# Some packages have no build for a CPU without AVX2.
+_MICROARCHITECTURES = {"x86_64": "x86_64_v3", "aarch64": "aarch64"}
+
 
 class CondaPlatform(NamedTuple):
     cpu: str
@@ -47,10 +50,11 @@ def solve(
 
     subdir = rattler.Subdir("linux-64" if system.cpu == "x86_64" else "linux-aarch64")
     versions = {"__glibc": system.glibc, "__unix": "0", "__linux": "5", "__cuda": system.cuda}
+    builds = {name: (number, "0") for name, number in versions.items() if number}
+    builds["__archspec"] = ("1", _MICROARCHITECTURES[system.cpu])
     virtual = [
-        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(number), rattler.BuildString("0"))
-        for name, number in versions.items()
-        if number
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(number), rattler.BuildString(build))
+        for name, (number, build) in builds.items()
     ]
     solving = rattler.solve(
         [channel_url()],

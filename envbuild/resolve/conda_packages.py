@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.utils import canonicalize_name
 
@@ -22,27 +22,48 @@ if TYPE_CHECKING:
 _SOLVED_FOR = "# solved for "
 
 
+class _Question(NamedTuple):
+    specs: tuple[str, ...]
+    limits: tuple[str, ...]
+    system: conda.CondaPlatform
+    date: str
+
+
 def lock_packages(specs: Sequence[str], resolution: Resolution, kept: Sequence[str], matrix: Matrix) -> list[str]:
     """The lines of a conda lock. Python, and whatever the index's lock has, are not taken a second time."""
-    plan, pins = resolution.plan, resolution.pins
     _require_specs(specs)
-    wanted = (*specs, f"python {plan.python}.* *cp*")
-    limits = (f"cuda-version {plan.stack.cuda}.*",)
-    if _still_holds(kept, [*wanted, *limits], pins, matrix):
+    question, pins = _make_question(specs, resolution), resolution.pins
+    fixed = [*question.specs, *question.limits]
+    if _still_holds(kept, fixed, pins, matrix):
         return list(kept)
-    request = plan.wanted.request
-    system = conda.CondaPlatform(plan.wanted.platform.cpu, resolution.question.glibc, plan.stack.cuda)
-    date = "" if request.date_is_inferred else request.date
     shared: list[str] = []
     while True:
-        records = _solve(wanted, (*limits, *shared), system, date)
+        records = _solve(question._replace(limits=(*question.limits, *shared)))
         in_both = _find_shared_packages(records, specs, pins, matrix)
-        if more := [line for line in in_both.values() if line not in shared]:
-            shared += more
-        else:
+        more = [line for line in in_both.values() if line not in shared]
+        if not more:
             break
+        shared += more
     needed = _select_needed(records, specs, {"python", "python_abi", "pip", *in_both})
-    return [*(_SOLVED_FOR + spec for spec in (*wanted, *limits, *shared)), *conda.links_to(needed)]
+    return [*(_SOLVED_FOR + spec for spec in (*fixed, *shared)), *conda.links_to(needed)]
+
+
+def list_fitting_releases(specs: Sequence[str], resolution: Resolution, matrix: Matrix) -> list[str]:
+    """The series that conda would choose of the packages that the index's lock has too, as requirements."""
+    records = _solve(_make_question(specs, resolution))
+    shared = _find_shared_packages(records, specs, resolution.pins, matrix)
+    chosen = [record for record in records if record.name.normalized in shared]
+    return [f"{_index_name(record.name.normalized, matrix)}=={series(str(record.version))}.*" for record in chosen]
+
+
+def _make_question(specs: Sequence[str], resolution: Resolution) -> _Question:
+    plan, request = resolution.plan, resolution.plan.wanted.request
+    return _Question(
+        specs=(*specs, f"python {plan.python}.* *cp*"),
+        limits=(f"cuda-version {plan.stack.cuda}.*",),
+        system=conda.CondaPlatform(plan.wanted.platform.cpu, resolution.question.glibc, plan.stack.cuda),
+        date="" if request.date_is_inferred else request.date,
+    )
 
 
 def _require_specs(specs: Sequence[str]) -> None:
@@ -59,9 +80,8 @@ def _require_specs(specs: Sequence[str]) -> None:
 
 
 @cache
-def _solve(
-    specs: tuple[str, ...], limits: tuple[str, ...], system: conda.CondaPlatform, date: str
-) -> list["RepoDataRecord"]:
+def _solve(question: _Question) -> list["RepoDataRecord"]:
+    specs, limits, system, date = question
     until = datetime.datetime.fromisoformat(f"{date}T23:59:59+00:00") if date else None
     try:
         return conda.solve(specs, system, limits, until)

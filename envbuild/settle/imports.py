@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from packaging.utils import canonicalize_name
 
 from envbuild.core.decisions import Decision, Source, package_of
-from envbuild.core.errors import Failed
 from envbuild.core.versions import admits_python
 from envbuild.projects.code import Outside
-from envbuild.resolve.conda_packages import lock_packages
 from envbuild.resolve.provided import Provided
+from envbuild.settle.conda import CondaPackages
 from envbuild.settle.loop import Adviser, Change
 from envbuild.settle.needs import CodeNeeds
 from envbuild.settle.planner import Draft, Planner
@@ -35,19 +34,14 @@ class ImportAdviser(Adviser):
 
     def _from_conda_forge(self, draft: Draft) -> Iterator[Change]:
         """For a module that the index has no package of, where the project takes one of its name from there."""
+        can_lock = CondaPackages(self.planner).can_lock
         lines = [line for line in (*draft.project.requirements, *self.needs.suggested) if line.on_conda_forge]
         for outside in self.lacking(self.needs.at_start, draft) if lines else ():
             for line in lines:
                 if _is_named_after(line.name, outside) and line.name not in draft.pins:
                     reason = f"{outside.where} imports {outside.module}, and {line.origin} takes it from conda-forge"
                     for spec in (line.on_conda_forge, line.name):
-                        yield Change((Decision("conda", spec, reason, Source.CODE),), accepts=self._conda_solves)
-
-    def _conda_solves(self, draft: Draft) -> bool:
-        try:
-            return bool(lock_packages(draft.request.conda, draft.resolution, draft.kept.conda, self.matrix))
-        except Failed:
-            return False
+                        yield Change((Decision("conda", spec, reason, Source.CODE),), accepts=can_lock)
 
     def _by_another_name(self, draft: Draft) -> Iterator[Change]:
         """A package that the project's instructions install is no guess if its wheel holds a missing module."""

@@ -18,6 +18,7 @@ from envbuild.resolve.resolving import NoFramework
 from envbuild.settle import findings, memory
 from envbuild.settle.asserted import AssertedReleases
 from envbuild.settle.capture import about_the_capture
+from envbuild.settle.conda import CondaPackages
 from envbuild.settle.dates import Dates
 from envbuild.settle.dependents import Dependents
 from envbuild.settle.extensions import Prebuilt, Toolchain
@@ -131,7 +132,7 @@ class OpenProject:
         advisers: list[Adviser] = [Dates(planner)]
         if self.overview:
             advisers.append(Wheels(planner))
-        advisers += [Rules(planner), GpuPackages(planner)]
+        advisers += [Rules(planner), GpuPackages(planner), CondaPackages(planner)]
         if self._imports and self.overview:
             advisers += [Relax(planner, request), Dependents(planner), self._imports]
             advisers.append(AssertedReleases(planner, self._imports.needs.releases))

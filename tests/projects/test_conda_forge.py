@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.index import PLACEHOLDER
 from tests.support.making import make_here, pins
-from tests.support.projects import TRAINS, commit, make, settled
+from tests.support.projects import TRAINS, commit, make, settled, write
 from tests.support.running import needs_git, result, shell
 from tests.support.settling import add_setting, assert_settled
 
@@ -54,6 +54,14 @@ def test_it_is_locked_to_fit_the_indexs_packages_and_imports(channel):
     assert result("install", "--venv", "../venv", "--no-check")["exit"] == 0
     home = shell("../venv/bin/python", "-c", "import graph_tool; print(graph_tool.HOME)")
     assert Path(home.strip()) == Path("../venv/envbuild/packages/share").resolve()
+
+
+def test_a_package_that_the_project_leaves_open_moves_to_fit_it(channel):
+    commit("2026-06-01", {"train.py": TRAINS.format("import graph_tool")})
+    write({"environment.yml": "channels: [conda-forge]\ndependencies: [pytorch, graph-tool<2.60]"})
+    assert make(*HERE)["causes"] == []
+    assert pins()["numpy"] == "1.26.2"
+    assert_settled()
 
 
 def test_a_project_that_does_not_name_the_channel_gets_nothing_from_it(channel):
