@@ -103,6 +103,8 @@ class _UseReader:
                 case ast.Assign():
                     self._assign(statement.targets, statement.value)
                 case ast.AnnAssign():
+                    if self._runs_annotations and not self.is_in_function:
+                        self._expression(statement.annotation)
                     if statement.value:
                         self._assign([statement.target], statement.value)
                 case ast.If():

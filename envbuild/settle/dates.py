@@ -84,7 +84,11 @@ class Dates(Adviser):
             return release
         days = self.planner.offers().days(name, versions)
         by_then = [release for release, day in days.items() if day <= question.as_of]
-        return by_then[0] if by_then else min(days, key=days.__getitem__, default="")
+        if by_then:
+            return by_then[0]
+        if name not in _ranges(question):  # only a later release requires it, and its first one can be a placeholder
+            return ""
+        return min(days, key=days.__getitem__, default="")
 
     def _later_ones(self, question: ResolveInput, pins: Pins) -> list[str]:
         offers, names = self.planner.offers(), _dated(pins)

@@ -35,6 +35,7 @@ def lacking(needed):
         "import PIL.Image as picture\npicture.ANTIALIAS",
         "def resize(image, filter=Image.ANTIALIAS): ...",
         "class Resize:\n  filter = Image.ANTIALIAS",
+        "class Resize:\n  filter: Image.ANTIALIAS",
         "def run():\n  Image.ANTIALIAS\nif __name__ == '__main__':\n  run()",
         "try:\n  Image.ANTIALIAS\nexcept KeyboardInterrupt:\n  pass",
         "try:\n  Image.ANTIALIAS\nexcept Exception:\n  raise",
