@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envbuild.core.decisions import Source
+from envbuild.projects.formats import FORMATS, Role
 from envbuild.projects.repository import is_repository, run_git
 from envbuild.projects.tree import Tree
 from envbuild.stack.request import TODAY
 
 _CODE_OR_DEPENDENCIES = (
-    *("*.py", "*pixi.toml", "*.pyx", "*.cu", "*.cpp", "*requirements*", "*pyproject.toml", "*setup.cfg", "*Pipfile*"),
-    *("*uv.lock", "*poetry.lock", "*pylock*.toml", "*env*.y*ml", "*conda*.y*ml"),
+    *("*.py", "*.pyx", "*.cu", "*.cpp"),
+    *("*requirements*", "*pyproject.toml", "*setup.cfg", "*env*.y*ml", "*conda*.y*ml"),
+    *(f"*{row.pattern}" for row in FORMATS if row.role is not Role.OTHER),
 )
 
 

@@ -98,7 +98,7 @@ def infer_date(tree: Tree, folder: Path, matrix: Matrix) -> Decision:
     year, month = matrix.pythons[oldest].split("-")
     earliest = f"{int(year) + 1}-{month}-01"
     if change.date != TODAY and change.date < earliest:
-        reason = f"the project dates from {change.date}, before packages had wheels for Python {oldest}"
+        reason = f"the project dates from {change.date}, when few packages had wheels for Python {oldest}"
         return Decision("as_of", earliest, reason, change.source)
     return Decision("as_of", change.date, change.reason, change.source)
 

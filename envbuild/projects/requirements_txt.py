@@ -154,7 +154,7 @@ def _read_file_link(
     elif reading.on_disk(where).exists() and not constraint:
         read_local(reading, where, origin, False, re.findall(r"[\w.-]+", extras))
     else:
-        reading.do_without(name, origin, "it was installed from a file of another machine")
+        reading.do_without(name, origin, "it was installed from a local file or folder that is not here")
 
 
 def named_link(url: str, origin: str) -> str:

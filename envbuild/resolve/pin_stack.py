@@ -139,7 +139,7 @@ def _add_stack(plan: Plan, project: ResolveInput, resolver: Resolver) -> tuple[R
     overrides = tuple(stack.requirement if line.startswith(own) else line for line in project.overrides)
     glibc = plan.wanted.request.glibc_within(base.glibc if base else stack.build.glibc)
     project = project._replace(python=plan.python, glibc=glibc, overrides=overrides)
-    question = project.plus(
+    question = _update_pip(project, matrix).plus(
         requirements=(line for line in (*needs.requirements, "pip") if line not in yielded),
         constraints=(line for line in needs.constraints if line not in yielded),
         pages=filter(None, [needs.page]),
@@ -147,6 +147,16 @@ def _add_stack(plan: Plan, project: ResolveInput, resolver: Resolver) -> tuple[R
         undated=undated if project.as_of else (),
     )
     return question.plus(constraints=(row.name + row.releases for row in family)), notes
+
+
+def _update_pip(question: ResolveInput, matrix: Matrix) -> ResolveInput:
+    """A pip from before its Python does not start on it. pip's releases are numbered by their year."""
+    year = int(matrix.pythons[question.python][:4])
+    earlier = tuple(f"pip=={number}." for number in range(year % 100))
+    question = question._replace(keep=tuple(line for line in question.keep if not line.startswith(earlier)))
+    if question.as_of and question.as_of < f"{year}-12-31" and not question.date_is_ceiling:
+        return question._replace(redated=(*question.redated, ("pip", f"{year}-12-31")))
+    return question
 
 
 def _apply_upper_bounds(

@@ -29,6 +29,7 @@ class Resolver:
         self.uv, self.matrix, self.progress = uv, matrix, progress
         self._declared: dict[str, Declared] = {}
         self._metadata: dict[tuple[str, str], dict[str, object]] = {}
+        self._last_python = ""
         self._linked: set[str] = set()
         self._answered: list[tuple[ResolveInput, Pins]] = []
         self._failed: list[tuple[ResolveInput, NoSolution]] = []
@@ -86,7 +87,9 @@ class Resolver:
             question = question._replace(exempt=exempt, redated=tuple(dates.items()))
 
     def _resolve(self, question: ResolveInput) -> Pins:
-        self.progress(f"Resolving packages for Python {question.python}")
+        if question.python != self._last_python:
+            self.progress(f"Resolving packages for Python {question.python}")
+        self._last_python = question.python
         known = [row.name for row in self.matrix.packages.compiled_rows if re.fullmatch(r"[\w-]+", row.name)]
         stand_ins: list[dict[str, object]] = [
             {"name": n, "requires-dist": [self.matrix.extensions.rules.framework]}

@@ -32,6 +32,8 @@ def about_the_files(draft: Draft, folder: Path, matrix: Matrix) -> list[Finding]
     if tools := draft.resolution.missing_tools:
         message = f"The image will lack {_listed(list(map(str, tools)))}: no index or known Debian package has it."
         fix = f"If it is needed, name it under `system` (Debian) or `conda` in {CONFIG}. `without` silences this."
+        if any(tool.name in draft.project.private for tool in tools):
+            fix += " For a package of your own, put its folder into the project and under `editable`."
         findings.append(Finding("missing-tool", WARN, message, fix))
     if moved := _moved_pins(draft, matrix):
         fix = f"The plan gives the reasons. To accept one, add it to `overrides` or `without` in {folder / CONFIG}."

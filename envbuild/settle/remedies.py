@@ -39,6 +39,8 @@ class Remedies:
         if failure.is_missing:
             yield from self._missing(failure, why)
             return
+        if not failure.importer and self._is_held_by_the_gpu(failure.provider):
+            return  # the project's own code needs an earlier framework, and none runs
         if ranges := self._having(failure, why):
             yield ranges
         if failure.provider and failure.importer not in ("", failure.provider):
@@ -170,6 +172,10 @@ class Remedies:
             if name in packages and outside.need > Need.OPTIONAL:
                 return False
         return True
+
+    def _is_held_by_the_gpu(self, name: str) -> bool:
+        moves = [move for move in self.draft.request.decided("overrides") if move.source is Source.GPU]
+        return name in self.matrix.framework_names and any(move.package == name for move in moves)
 
     def _is_pinned(self, name: str) -> bool:
         dependencies = self.draft.dependencies

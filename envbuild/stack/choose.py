@@ -51,7 +51,11 @@ def choose_release(
         limits = "requirements and date" if wanted.request.date else "requirements"
         lines.insert(0, f"The project's {limits} allow no {name} after {ceiling}.")
     if running := next((way for way in tried if way.runs), None):
-        why = "the rest of the request rules it out" if ceiling else "the lock's pins stay until --upgrade"
+        why = (
+            "the rest of the request rules it out"
+            if ceiling
+            else "the lock's pins and Python stay until a bare --upgrade"
+        )
         lines.append(f"{running.stack} would run, but {why}.")
     return outcome._replace(plan=outcome.plan._replace(python=narrowed.python, passed_over=tuple(lines)))
 

@@ -36,7 +36,8 @@ PTX = """
 CONTROL_DEVICE = "/dev/nvidiactl"
 _HAND_OVER = (
     "Run on a machine with an NVIDIA GPU and driver. A container also needs the NVIDIA Container Toolkit and "
-    "--gpus all (Docker), --device nvidia.com/gpu=all (Podman) or --nv (Apptainer)."
+    "--gpus all (Docker), --device nvidia.com/gpu=all (Podman) or --nv (Apptainer). "
+    "With no GPU, `envbuild smoke --device cpu` tries what a CPU can."
 )
 _NEWER_DRIVER = "Update the driver, or make the image again with --driver set to this machine's."
 _RELOAD = "Reboot, or reload the nvidia kernel modules. Keep any other libcuda.so off LD_LIBRARY_PATH."

@@ -193,6 +193,8 @@ def _list_moves(previous: PreviousLock, environment: Environment) -> tuple[Move,
         moves(previous.pins | previous.dev, environment.pins | parse_pins(environment.dev_lock)),
         environment.base,
     )
+    if previous.lock.plan.python not in ("", environment.plan.python):
+        changes.insert(0, Move("python", previous.lock.plan.python, environment.plan.python))
     if previous.lock.base_digest not in ("", base.digest):
         changes.append(Move("the base image", previous.lock.base_digest, base.digest or base.image))
     return tuple(changes)

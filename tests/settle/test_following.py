@@ -223,3 +223,11 @@ def test_what_mend_learned_gives_way_to_a_conflict_and_to_an_upgrade():
     assert "constraints" not in config()
     learn("constraints", "rich<=14.0.0")
     assert moved(make_here("--upgrade", "rich")) == {"rich": "14.2.0"}
+
+
+def test_pip_moves_with_the_python(project, index):
+    start("torch", "--python", "3.9", day="2023-01-01")
+    assert pins()["pip"] == "20.0"
+    index.add("simple", wheel("pip", "21.3"), on="2021-10-11")
+    assert moved(make_here("--python", "3.10")) == {"python": "3.10", "pip": "21.3"}
+    assert_settled()

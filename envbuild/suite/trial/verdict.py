@@ -30,6 +30,7 @@ _UNREACHABLE = re.compile(
 )
 _NO_DATA = re.compile(
     r"^(FileNotFoundError|NotADirectoryError|DatasetNotFoundError)|Dataset not found|num_samples=0|No such file or dir"
+    r"|^OSError: \S+ not found\."
 )
 _NOT_DATA = re.compile(r"\.so\b|\.(py|h)['\":]|'(nvcc|ninja|gcc|g\+\+|cc|c\+\+|git|ffmpeg|ffprobe|ptxas)'|/bin/")
 
@@ -111,6 +112,7 @@ def _failure(tried: Tried, has_gpu: bool) -> Finding:
         return Finding(NO_STEP, UNKNOWN, f"The training could not download what it needs: {what}", fix)
     if lacks_data(tried):
         fix = "This is not a fault of the environment. Fetch the data, correct its path, or mount it under [run]."
+        fix += "\nIf the script is meant to run in its own folder, give the command as: sh -c 'cd FOLDER && ...'"
         return Finding("missing-data", FAIL, f"The training's data is missing: {what}", fix)
     if tried.ending.status == NOT_FOUND and not error:
         return Finding(FAILED, FAIL, f"The training command was not found: {what}", "Start it with `python`.")
