@@ -5,7 +5,7 @@ BIN := .venv/bin
 # Starts a private Docker engine, a registry and a stand-in base, unless the variables for them are set.
 ENGINES = if [ -z "$$ENVBUILD_TEST_BASE" ]; then started=$$(tools/engines.sh start) || exit; eval "$$started"; fi;
 
-.PHONY: test lint test-pythons test-full test-clusters bench sweep sweep-wheels check-names refresh fuzz clean
+.PHONY: test lint test-pythons test-slow test-full test-clusters bench sweep sweep-wheels check-names refresh fuzz clean
 
 test: .venv/installed
 	env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder $(ARGS)
@@ -22,6 +22,9 @@ test-pythons: .venv/installed
 		$(BIN)/uv pip install --quiet --system-certs --python .scratch/test$$version --editable '.[dev]'; \
 		.scratch/test$$version/bin/pytest -q $(ARGS); \
 	done
+
+test-slow: .venv/installed
+	$(ENGINES) env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest -m slow --numprocesses $(JOBS) --dist loadfile $(ARGS)
 
 test-full: .venv/installed
 	$(ENGINES) $(BIN)/pytest -m full $(ARGS)

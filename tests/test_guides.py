@@ -10,8 +10,12 @@ from tests.support.running import PINNED_BASE
 FROM_A_FREEZE = "--from $(printf 'jax==0.10.0\\noptax==0.2.6' > freeze; echo freeze)"
 
 
+def marked(guide):
+    return pytest.param(guide, marks=[pytest.mark.slow] if guide.stem in ("old-repository", "team") else [])
+
+
 @pytest.mark.index
-@pytest.mark.parametrize("guide", GUIDES, ids=lambda guide: guide.stem)
+@pytest.mark.parametrize("guide", list(map(marked, GUIDES)), ids=lambda guide: guide.stem)
 def test_a_guide_shows_what_its_commands_print(guide, tmp_path):
     light = [step for step in steps(guide) if not step.downloads_a_framework]
     light = [step._replace(command=step.command.replace("--from working", FROM_A_FREEZE)) for step in light]

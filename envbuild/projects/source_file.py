@@ -32,6 +32,7 @@ class SourceFile(NamedTuple):
     text: bytes = b""
 
 
+_LONGEST_REPAIRED_LINE = 5000  # tree-sitter takes minutes to recover from errors in a much longer one
 _CATCHES_A_FAILED_IMPORT = re.compile(r"\b(ImportError|ModuleNotFoundError|Exception|BaseException)\b")
 _IMPORT_LINE = re.compile(r"^(?:from[ \t]+[\w.]+[ \t]+import[ \t]+(?:\([^)]*\)|.*)|import[ \t]+[\w., \t]+)", re.M)
 
@@ -40,7 +41,9 @@ def read_source(data: bytes) -> SourceFile:
     module = _parse(data)
     if module is None:
         data = without_shell_lines(data.decode(errors="replace").removeprefix("\ufeff")).encode()
-        module = _parse(data) or parse_leniently(data)
+        module = _parse(data)
+    if module is None and max(map(len, data.splitlines()), default=0) <= _LONGEST_REPAIRED_LINE:
+        module = parse_leniently(data)
     if module is None:
         return SourceFile(tuple(_from_lines(data.decode(errors="replace"))), text=data)
     imports = tuple(_imports(module.body, Need.AT_START))

@@ -24,9 +24,9 @@ def scripts(environment: Environment, copied: Mapping[str, str]) -> dict[str, st
     if "gcc" not in environment.system:
         del files["image/driver_stub.py"]
     if not environment.conda:
-        del files["image/conda.py"]
+        del files["image/conda.py"], files["image/conda_prefixes.py"]
     if "packages" not in environment.conda:
-        del files["image/conda_prefix.py"]
+        del files["image/conda_site.py"]
     sources = environment.sources
     if not sources.fetches_nvcc:
         del files["image/nvcc.py"], files["image/arch.py"]

@@ -81,6 +81,7 @@ def load_templates(*to_prepare: str) -> Templates:
     shared = [PACKAGE / "core" / name for name in ("arch.py", "findings.py", "wheels.py")]
     copied = {"image/arch.py": shared[0], "smoke/__main__.py": folder / "smoke_main.py"}
     copied["image/lenient.py"] = PACKAGE / "projects/lenient.py"
+    copied["image/conda_prefixes.py"] = PACKAGE / "world/conda_prefixes.py"
     copied["locks/installer.lock"] = folder / "installer.lock"
     for path in [*shared, *(PACKAGE / "suite").rglob("*.py")]:
         copied[f"smoke/{path.relative_to(PACKAGE).as_posix()}"] = path

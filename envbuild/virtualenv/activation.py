@@ -40,7 +40,7 @@ def write_activation(venv: Venv, recipe: Recipe, project: Path, compat: bool, te
     libraries = [*given["LD_LIBRARY_PATH"], *linked.splitlines()]
     (venv.site / "_envbuild_conda.pth").unlink(missing_ok=True)
     if (ours / "packages").is_dir():
-        libraries.append(venv.run_script(ours / "image/conda_prefix.py", ours / "packages").strip())
+        libraries.append(venv.run_script(ours / "image/conda_site.py", ours / "packages").strip())
     programs = [*given["PATH"], str(venv.path / "bin")]
     if recipe.nvcc_stays and (ours / "nvcc/home").is_dir():
         variables["CUDA_HOME"] = str(ours / "nvcc/home")

@@ -88,7 +88,6 @@ class Checks:
                 self._progress("Auditing its GPU code")
             audited = pool.submit(self._audit or list)
             self._progress("Importing the framework, and computing on the CPU")
-            venv.compile_imports(framework.name for framework in self._expected.frameworks)
             entries = self._expected.entries if project else ()
             if entries:
                 self._progress("Trying the imports of the project's entry scripts")

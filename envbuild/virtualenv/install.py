@@ -14,14 +14,12 @@ from platformdirs.unix import Unix
 
 from envbuild.folder.lock import fingerprint
 from envbuild.resolve.uv import Uv
-from envbuild.suite.confinement import WITHOUT_GPU, clean_environment
 from envbuild.virtualenv.bundle import Bundle
 from envbuild.world.files import read_text
 
 _PATIENT = {"UV_HTTP_TIMEOUT": "300", "UV_LOCK_TIMEOUT": "3600"}  # another run may be fetching the same large wheel
 _FROM_SOURCE = ("install", "--no-deps", "--no-build-isolation", "--reinstall")
 _OF_THE_MACHINE = ("PATH", "LIBRARY_PATH", "CUDA_HOME", "MAX_JOBS")  # these do not change what is built
-_IMPORT_FROM_SITE = "import sys; sys.path.append(sys.argv[1]); list(map(__import__, sys.argv[2:]))"
 _WITHOUT_SITE = (
     "import os, runpy, sys; sys.prefix = sys.exec_prefix = sys.argv[1]; del sys.argv[:2]; "
     "sys.path.append(os.path.dirname(sys.argv[0])); runpy.run_path(sys.argv[0], run_name='__main__')"
@@ -100,11 +98,6 @@ class Venv:
         """Gives its output. Python starts without `site`, which would run .pth files and so the project's code."""
         command = [self.python, "-IBS", "-c", _WITHOUT_SITE, str(self.path), str(script), *map(str, arguments)]
         return subprocess.check_output(command, text=True)
-
-    def compile_imports(self, modules: Iterable[str]) -> None:
-        """Leaves the bytecode of locked packages, which a confined import cannot. The project is not on the path."""
-        command = [self.python, "-IS", "-c", _IMPORT_FROM_SITE, str(self.site), *modules]
-        subprocess.run(command, env=clean_environment(WITHOUT_GPU), cwd=self.path, capture_output=True)
 
     def _pip(self, arguments: Sequence[str], lock: str, variables: Mapping[str, str] = {}) -> None:
         self._run(["pip", *arguments, "--python", self.python], lock, variables)

@@ -11,7 +11,7 @@ from pathlib import Path
 from platformdirs.unix import Unix
 from rattler.package_streaming import extract
 
-from envbuild.image.scripts.conda import set_prefix
+from envbuild.world.conda_prefixes import set_prefix
 from envbuild.world.downloads import Downloads, LockedFile, file_of
 from envbuild.world.files import writing
 

@@ -201,6 +201,7 @@ def test_a_source_package_that_only_the_images_older_python_can_build_is_read_in
 
 
 @pytest.mark.index
+@pytest.mark.slow
 class TestOnTheRealIndex:
     @pytest.fixture(autouse=True)
     def folder(self, tmp_path, monkeypatch):

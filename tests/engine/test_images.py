@@ -79,6 +79,7 @@ def inside(image, command, engine="docker"):
     return shell(engine, "run", "--rm", image, "sh", "-c", command).strip()
 
 
+@pytest.mark.slow
 def test_a_source_package_with_a_range_that_todays_tools_refuse_builds(tmp_path, server):
     script = "from setuptools import setup\nsetup(name='old', version='1', install_requires=['late>=1.'])"
     about = "Metadata-Version: 2.2\nName: old\nVersion: 1\n"
@@ -230,6 +231,7 @@ def test_the_build_fails_if_the_wheel_lacks_the_architecture(server, tmp_path):
     assert (unchecked["verdict"], unchecked["causes"]) == ("warn", ["imports-unproven"])
 
 
+@pytest.mark.slow
 def test_podman_builds_the_same_files_twice_and_pushes(server, tmp_path):
     make(tmp_path, server, packages="private\n")
     tag = os.environ["ENVBUILD_TEST_BASE"].replace("stand-in", "pushed")

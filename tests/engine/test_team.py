@@ -10,7 +10,7 @@ from tests.support.projects import write
 from tests.support.running import result, run, shell
 from tests.support.training import make_small
 
-pytestmark = pytest.mark.engine
+pytestmark = [pytest.mark.engine, pytest.mark.slow]
 STEPS = "RUN printf '#!/bin/sh\\necho own step' > /usr/local/bin/own \\\n && chmod 755 /usr/local/bin/own\n"
 BUILD = ("build", "--apt-mirror", "base", "--network", "host", "--no-audit")
 

@@ -9,7 +9,7 @@ from tests.support.index import Index, torch_wheel
 from tests.support.projects import write
 from tests.support.running import result, run, shell
 
-pytestmark = pytest.mark.engine
+pytestmark = [pytest.mark.engine, pytest.mark.slow]
 FILES = {
     "setup.py": (
         "from setuptools import Extension, setup\n"

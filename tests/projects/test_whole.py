@@ -227,6 +227,7 @@ def test_bad_input(options, told):
 
 
 @pytest.mark.index
+@pytest.mark.slow
 class TestOnTheRealIndex:
     @pytest.fixture(autouse=True)
     def real(self, dated, monkeypatch):

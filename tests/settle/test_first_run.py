@@ -173,6 +173,7 @@ def test_the_history_of_another_owners_repository_is_read(monkeypatch):
 
 
 @pytest.mark.index
+@pytest.mark.slow
 def test_a_pin_that_gives_way_goes_to_a_release_with_code_for_the_gpu_even_if_torch_must_move(monkeypatch):
     monkeypatch.delenv("UV_DEFAULT_INDEX")
     export = "dependencies:\n- python=3.10\n- numpy=1.26.4\n- pytorch=2.3.0\n- faiss-gpu=1.8.0\n"

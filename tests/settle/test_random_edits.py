@@ -95,6 +95,7 @@ def assert_explained(move):
     assert is_outside or any(reason.source == "gpu" for reason in answer.held_by), (move, reasons)
 
 
+@pytest.mark.slow
 def test_a_second_make_changes_nothing_locked_agrees_and_every_move_has_its_reason():
     few = settings(max_examples=EXAMPLES, stateful_step_count=7, phases=[Phase.generate])
     run_state_machine_as_test(Editing, settings=few)

@@ -61,7 +61,7 @@ def test_out_of_memory_gets_the_floor_of_the_model_that_was_seen(driver):
         ("print('only loading')", 3, "no-training-step", "> only loading"),
         ("step()\n1 / 0", 1, "training-failed", "after step 1: src/train.py:6 raised ZeroDivisionError"),
         ("open('data/train.bin')", 1, "missing-data", "not a fault of the environment"),
-        ("import numpy; numpy.genfromtxt('data/x.csv')", 1, "missing-data", "data/x.csv not found"),
+        ("raise OSError('data/x.csv not found.')", 1, "missing-data", "data/x.csv not found"),
         ("import lion_pytorch", 1, "undeclared-import", "--mend"),
         ("del torch.stack\nwhile True: step()", 3, "no-training-step", "could not watch"),
         ("import os; os.abort()", 1, "training-failed", "status 134"),

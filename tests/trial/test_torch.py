@@ -46,6 +46,7 @@ def test_what_is_not_finite_fails(way, said):
     assert "step 2" in finding.message
 
 
+@pytest.mark.slow
 def test_a_step_that_a_scaler_skips_is_no_fault_and_the_cpu_beside_a_gpu_is_one():
     tried = trial("python", "with_torch.py", "scaler")
     require_steps(tried)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import json
-import re
 import shutil
 import ssl
 import subprocess
@@ -14,6 +12,7 @@ import time
 import urllib.request
 import zipfile
 from http.client import HTTPException
+from importlib import import_module
 from pathlib import Path
 
 CA = Path("/run/secrets/ca")
@@ -49,26 +48,8 @@ def unpack(package: Path, folder: Path) -> None:
         subprocess.check_call(["tar", "--no-same-owner", "-xf", part, "-C", str(folder)])
 
 
-def set_prefix(info: Path, folder: Path) -> None:
-    """Write the folder's path where a package has a placeholder. Each file is made anew, since it may be a link."""
-    listing = info / "paths.json"
-    for entry in json.loads(listing.read_bytes())["paths"] if listing.exists() else ():
-        file = folder / entry["_path"]
-        if "prefix_placeholder" not in entry or file.is_symlink() or not file.is_file():
-            continue
-        old, new = entry["prefix_placeholder"].encode(), bytes(folder)
-        data, mode = file.read_bytes(), file.stat().st_mode
-        if entry.get("file_mode") != "binary":
-            data = data.replace(old, new)
-        elif len(new) <= len(old):
-            for text in set(re.findall(re.escape(old) + b"[^\0]*\0", data)):
-                data = data.replace(text, text.replace(old, new).ljust(len(text), b"\0"))
-        file.unlink()
-        file.write_bytes(data)
-        file.chmod(mode)
-
-
 def main(lock: Path, folder: Path) -> None:
+    prefixes = import_module("envbuild.world.conda_prefixes" if __package__ else "conda_prefixes")
     folder.mkdir(parents=True, exist_ok=True)
     for line in lock.read_text().splitlines():
         if line.strip() and not line.startswith(("#", "@")):
@@ -78,7 +59,7 @@ def main(lock: Path, folder: Path) -> None:
                 package = Path(scratch, url.rpartition("/")[2])
                 download(url, sha256, package)
                 unpack(package, folder)
-            set_prefix(folder / "info", folder)
+            prefixes.set_prefix(folder / "info", folder)
             shutil.rmtree(folder / "info", ignore_errors=True)
 
 

@@ -1,4 +1,4 @@
-"""conda_prefix.py PREFIX: make the conda packages there importable from this Python, after the packages that it has.
+"""conda_site.py PREFIX: make the conda packages there importable from this Python, after the packages that it has.
 
 Prints the folder that the loader must search first. It holds conda's C++ runtime: once a wheel has loaded the system's
 older one, conda's libraries would get that too, and fail.
