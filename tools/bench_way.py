@@ -63,16 +63,11 @@ def in_a_venv(envbuild: Path, scratch: Path) -> Iterator[bool]:
     clone, install = Clone(envbuild, scratch), "envbuild install --venv .venv"
     by_pip = f"{sys.executable} -m venv .venv; .venv/bin/pip install -r requirements.txt; .venv/bin/python train.py"
     by_uv = f"uv venv -p {sys.executable}; uv --system-certs pip install -r requirements.txt; .venv/bin/python train.py"
-    installs = []
-
-    def ours() -> Cost:
-        made = clone.cold(_make(BASE))
-        installs.append(clone.run(install))
-        trained = clone.run("envbuild run --venv .venv -- python train.py")
-        return Cost(made.seconds + installs[-1].seconds + trained.seconds, 0, 0)
-
-    with_pip = clone.cold(by_pip)
-    with_uv, with_ours = in_turn(3, partial(clone.cold, by_uv), ours)
+    with_pip, with_uv = clone.cold(by_pip), clone.cold(by_uv)
+    made, first = clone.cold(_make(BASE)), clone.run(install)
+    trained = clone.run("envbuild run --venv .venv -- python train.py")
+    print(f"       make {made.seconds:.1f} s, install {first.seconds:.1f} s, run {trained.seconds:.1f} s")
+    with_ours = Cost(made.seconds + first.seconds + trained.seconds, 0, 0)
     yield ratio("clone to first step in a venv / pip", with_ours, with_pip, most=0.4)
     yield ratio("clone to first step in a venv / uv", with_ours, with_uv, most=1.3)
 
@@ -82,7 +77,6 @@ def in_a_venv(envbuild: Path, scratch: Path) -> Iterator[bool]:
         again, bare = in_turn(21, partial(clone.run, line), click)
         yield ratio(f"{line}, with nothing changed / import click", again, bare, most=5)
     clone.run("echo six >> requirements.txt; envbuild make")
-    first = Cost(statistics.median(cost.seconds for cost in installs), 0, 0)
     yield ratio("install after adding a package / the first", clone.run(install), first, most=0.05)
 
 

@@ -15,6 +15,7 @@ from envbuild.world.files import write_text
 
 _SEARCHED = ("PATH", "LD_LIBRARY_PATH")  # the machine's own folders stay, after ours
 _OF_THE_SHELL = ("_", "PWD", "SHLVL")
+_PATH_FILE, _HIDDEN_PATH_FILE = "_envbuild.pth", "_envbuild.hidden"
 _HOOK = "\n# Added by envbuild.\n"
 _RESTORE = "    if command -v _envbuild_restore >/dev/null 2>&1; then _envbuild_restore; fi\n"
 
@@ -38,9 +39,10 @@ def write_activation(venv: Venv, recipe: Recipe, project: Path, compat: bool, te
     given = {name: variables.pop(name, "").split(":") for name in (*_SEARCHED, "PYTHONPATH")}
     linked = venv.run_script(ours / "image/link.py", ours / "cuda")
     libraries = [*given["LD_LIBRARY_PATH"], *linked.splitlines()]
-    (venv.site / "_envbuild_conda.pth").unlink(missing_ok=True)
     if (ours / "packages").is_dir():
         libraries.append(venv.run_script(ours / "image/conda_site.py", ours / "packages").strip())
+    else:
+        (venv.site / "_envbuild_conda.pth").unlink(missing_ok=True)
     programs = [*given["PATH"], str(venv.path / "bin")]
     if recipe.nvcc_stays and (ours / "nvcc/home").is_dir():
         variables["CUDA_HOME"] = str(ours / "nvcc/home")
@@ -62,8 +64,16 @@ def write_activation(venv: Venv, recipe: Recipe, project: Path, compat: bool, te
     _put(activate, plain + _HOOK + templates.render("venv/activate.sh", **values))
     # Not PYTHONPATH, so that an editor or a notebook finds the code with no activation, and other Pythons do not.
     roots = list(filter(None, given["PYTHONPATH"]))
-    _put(venv.site / "_envbuild.pth", f"import sys; sys.path[:0] = [p for p in {roots!a} if p not in sys.path]\n")
+    if (venv.site / _HIDDEN_PATH_FILE).exists():  # moved back, so that it counts as unchanged
+        (venv.site / _HIDDEN_PATH_FILE).replace(venv.site / _PATH_FILE)
+    _put(venv.site / _PATH_FILE, f"import sys; sys.path[:0] = [p for p in {roots!a} if p not in sys.path]\n")
     return libraries
+
+
+def take_project_off_the_path(venv: Venv) -> None:
+    """Installers start the venv's Python outside the sandbox, and it would run the project's sitecustomize.py."""
+    if (venv.site / _PATH_FILE).exists():
+        (venv.site / _PATH_FILE).replace(venv.site / _HIDDEN_PATH_FILE)
 
 
 def activated_variables(venv: Venv) -> dict[str, str]:

@@ -119,7 +119,6 @@ class Rehearsal:
                 message = f"uv could not install the lock.\n{error.explanation}"
                 raise Unknown("build-unfinished", message, "Check the disk and the indexes, and try again.") from None
             return RehearsalResult([], error.unbuildable[0] if error.unbuildable else "a package", error.explanation)
-        write_activation(self._venv, recipe, self._project, False, self._templates)
         if why_unavailable():  # no entry will run, so its packages need not be built
             return RehearsalResult(self._try(environment), left_out=left_out)
         include = plan.wanted.request.include
@@ -145,6 +144,7 @@ class Rehearsal:
 
     def _try(self, environment: Environment) -> list[Attempt]:
         assert environment.workspace
+        write_activation(self._venv, recipe_of(environment), self._project, False, self._templates)
         attempts = []
         for entry in environment.workspace.entries:
             self._progress(f"Trying the imports of {entry.path}")

@@ -16,7 +16,7 @@ from envbuild.folder.recipe import OwnPackage, Recipe
 from envbuild.projects.tree import read_tree
 from envbuild.render.templates import Templates
 from envbuild.resolve.uv import NoSolution
-from envbuild.virtualenv.activation import copy_scripts
+from envbuild.virtualenv.activation import copy_scripts, take_project_off_the_path
 from envbuild.virtualenv.install import Venv
 from envbuild.virtualenv.interpreter import find_python
 from envbuild.virtualenv.locks import Locks, identity
@@ -46,6 +46,7 @@ class Installation:
 
     def locked_packages(self, files: Mapping[str, str], templates: Templates, jobs: int) -> None:
         """All but the project's own."""
+        take_project_off_the_path(self.venv)
         self._begin()
         copy_scripts(self.venv, files, templates)
         self._wheels()
@@ -130,6 +131,7 @@ class Installation:
                 self._build_lock(f"{'compiled' if cuda else 'source'}-{number}", text, cuda, jobs)
 
     def own_packages(self, packages: Sequence[OwnPackage], project: Path, include: Sequence[str], jobs: int) -> None:
+        take_project_off_the_path(self.venv)
         for package in packages:
             folder = project / package.path
             step = f"package {package.name}"
