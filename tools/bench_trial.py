@@ -69,7 +69,7 @@ def watch(project: Path) -> Iterator[bool]:
     for name, model in MODELS.items():
         (project / "train.py").write_text(model + TIMED)
         unwatched()  # which leaves the bytecode
-        ours, bare = in_turn(5, partial(_took, watched), partial(_took, unwatched))
+        ours, bare = in_turn(11, partial(_took, watched), partial(_took, unwatched))
         yield ratio(f"three steps of {name}, in a trial / alone", ours, bare, most=1.05)
 
 
