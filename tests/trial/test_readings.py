@@ -12,8 +12,7 @@ from envbuild.suite.watch import jax, sessions, tensorflow
     ("platform", "statistics", "place"),
     [("gpu", {"peak_bytes_in_use": 7}, ("gpu", 7)), ("gpu", None, ("gpu", None)), ("cpu", None, ("cpu", None))],
 )
-def test_jax(platform, statistics, place, monkeypatch):
-    monkeypatch.setitem(sys.modules, "jax", Fake(core=Fake(Tracer=int)))
+def test_jax(platform, statistics, place):
     device = Fake(platform=platform, memory_stats=lambda: statistics)
     assert jax.place_of(Fake(sharding=Fake(addressable_devices=[device]))) == place
 

@@ -23,7 +23,7 @@ def test_tensorflow_with_gradients_that_are_not_finite(way):
     assert cause(trial("python", "with_tensorflow.py", way, "broken")) == "not-finite"
 
 
-@pytest.mark.parametrize("way", ["jit", "scan", "pmap"])
+@pytest.mark.parametrize("way", ["jit", "scan", "pmap", "mesh", "shard-map"])
 def test_jax_counts_each_step_once(way):
     require_steps(trial("python", "with_jax.py", way), steps=2)
 

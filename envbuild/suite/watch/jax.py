@@ -8,7 +8,7 @@ import sys
 from collections import Counter
 from typing import Any, Callable
 
-from .events import GPU, Model, Placement, harmless, report, report_update
+from .events import CPU, GPU, Model, Placement, harmless, report, report_update
 from .hooks import Nesting, wrap
 
 _applying = Nesting()
@@ -61,18 +61,19 @@ def watch_step(weights: Any, updates: Any) -> None:
     """The weights are those before the step, since a loss scaler may yet throw the step away."""
     with harmless():
         jax = sys.modules["jax"]
-        weights, updates = _arrays(weights), _arrays(updates)
-        if not updates:
+        pairs = _pair_up(weights, updates)
+        if not pairs:
             return
-        count = sum(weight.size for weight in weights)
-        report("model", Model(count, count, str(weights[0].dtype)))
+        count = sum(weight.size for weight in jax.tree_util.tree_leaves(weights) if _holds_floats(weight))
+        report("model", Model(count, count, str(pairs[0][0].dtype)))
+        updates = [update for _, update in pairs]
         optimiser = hash(tuple(update.shape for update in updates))
         losses = [loss for loss in _last_loss if _is_usable(loss, updates)]
         _last_loss.clear()
         copies = jax.local_device_count() if _is_mapped() else 1  # pmap calls back on each device
-        totals = _totals()(*jax.lax.stop_gradient((weights, updates, losses)))
+        readings = _compiled_read()(*jax.lax.stop_gradient((pairs, losses)))
         jax.debug.callback(functools.partial(_begun.update, [optimiser]))
-        jax.debug.callback(functools.partial(_stepped, optimiser, copies, _device_of(weights[0])), totals)
+        jax.debug.callback(functools.partial(_stepped, optimiser, copies), readings)
 
 
 def _is_mapped() -> bool:
@@ -82,10 +83,16 @@ def _is_mapped() -> bool:
     return bool(core.thread_local_state.trace_state.axis_env)
 
 
-def _arrays(tree: Any) -> list[Any]:
+def _pair_up(weights: Any, updates: Any) -> list[tuple[Any, Any]]:
+    """Each weight that has an update, with that update."""
+    leaves, shape = sys.modules["jax"].tree_util.tree_flatten(updates, is_leaf=lambda node: node is None)
+    return [pair for pair in zip(shape.flatten_up_to(weights), leaves) if all(map(_holds_floats, pair))]
+
+
+def _holds_floats(leaf: Any) -> bool:
     jax = sys.modules["jax"]
-    leaves = [leaf for leaf in jax.tree_util.tree_leaves(tree) if isinstance(leaf, jax.Array)]
-    return [leaf for leaf in leaves if jax.numpy.issubdtype(leaf.dtype, jax.numpy.inexact)]
+    is_array = isinstance(leaf, (jax.Array, sys.modules["numpy"].ndarray))
+    return is_array and bool(jax.numpy.issubdtype(leaf.dtype, jax.numpy.inexact))
 
 
 def _is_usable(loss: Any, updates: list[Any]) -> bool:
@@ -98,18 +105,29 @@ def _is_usable(loss: Any, updates: list[Any]) -> bool:
 
 
 @functools.lru_cache(maxsize=None)
-def _totals() -> Any:
+def _compiled_read() -> Any:
+    return sys.modules["jax"].jit(_read)
+
+
+def _read(pairs: list[tuple[Any, Any]], losses: list[Any]) -> Any:
+    """Whether this runs on a GPU, the sum of the weights, that of the updates, and the loss if there is one."""
     jax = sys.modules["jax"]
-
-    def total(arrays: list[Any]) -> Any:
-        return sum(jax.numpy.sum(array.real, dtype="float32") for array in arrays)
-
-    return jax.jit(lambda *groups: jax.numpy.stack([total(arrays) for arrays in groups if arrays]))
+    on_gpu = jax.lax.platform_dependent(cuda=lambda: 1.0, default=lambda: 0.0)  # tracing comes before that choice
+    weights, updates = zip(*(_sum_both(*pair) for pair in pairs))
+    return jax.numpy.stack([on_gpu, sum(weights), sum(updates), *(loss.sum(dtype="float32") for loss in losses)])
 
 
-def _stepped(optimiser: int, copies: int, device: Any, totals: Any) -> None:
+def _sum_both(weight: Any, update: Any) -> Any:
+    """One reduction compiles in half the time of two, and the update need not be stored for it."""
+    jax = sys.modules["jax"]
+    arrays = tuple(array.real.astype("float32") for array in jax.numpy.broadcast_arrays(weight, update))
+    zeros = (sys.modules["numpy"].float32(0),) * 2
+    return jax.lax.reduce(arrays, zeros, lambda a, b: (a[0] + b[0], a[1] + b[1]), range(arrays[0].ndim))
+
+
+def _stepped(optimiser: int, copies: int, readings: Any) -> None:
     with harmless():
-        weights, updates, *loss = sys.modules["numpy"].asarray(totals).tolist()
+        on_gpu, weights, updates, *loss = sys.modules["numpy"].asarray(readings).tolist()
         if _values_come_first.setdefault(optimiser, not _begun[optimiser]):
             steps = _begun[optimiser] // copies + 1
         else:
@@ -117,25 +135,16 @@ def _stepped(optimiser: int, copies: int, device: Any, totals: Any) -> None:
         if _reported[optimiser] < steps or not math.isfinite(weights + sum(loss)):
             _reported[optimiser] += 1
             finite = math.isfinite(weights)
-            report_update(optimiser, _place(device), next(iter(loss), None), finite and math.isfinite(updates), finite)
-
-
-def _device_of(array: Any) -> Any:
-    """A traced value has none yet, and goes to the default one."""
-    jax = sys.modules["jax"]
-    if not isinstance(array, jax.core.Tracer):
-        return next(iter(array.sharding.addressable_devices))
-    chosen = jax.config.jax_default_device
-    if chosen is None or isinstance(chosen, str):
-        return jax.local_devices(backend=chosen)[0]
-    return chosen
-
-
-def _place(device: Any) -> Placement:
-    if device.platform not in ("gpu", "cuda"):
-        return Placement(device.platform)
-    return Placement(GPU, (device.memory_stats() or {}).get("peak_bytes_in_use"))
+            place = _place(sys.modules["jax"].local_devices(backend="gpu")) if on_gpu else Placement(CPU)
+            report_update(optimiser, place, next(iter(loss), None), finite and math.isfinite(updates), finite)
 
 
 def place_of(array: Any) -> Placement:
-    return _place(_device_of(array))
+    return _place(list(array.sharding.addressable_devices))
+
+
+def _place(devices: list[Any]) -> Placement:
+    if devices[0].platform not in ("gpu", "cuda"):
+        return Placement(devices[0].platform)
+    peaks = [(device.memory_stats() or {}).get("peak_bytes_in_use", 0) for device in devices]
+    return Placement(GPU, max(peaks) or None)

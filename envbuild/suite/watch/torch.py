@@ -20,6 +20,8 @@ class _SinceLastStep:
 
 
 _seen = _SinceLastStep()
+_capturing: list[Any] = []  # the CUDA graph that is being recorded, if any
+_STEPS_OF_A_GRAPH = "_envbuild_steps"
 
 
 def watch(torch: Any) -> None:
@@ -32,6 +34,31 @@ def watch(torch: Any) -> None:
         if scaler:
             wrap(scaler, "scale", _scale)
             wrap(scaler, "update", _update_scale)
+    graph = getattr(sys.modules.get("torch.cuda"), "CUDAGraph", None)
+    if graph:
+        wrap(graph, "capture_begin", _begin_capture)
+        wrap(graph, "capture_end", _end_capture)
+        wrap(graph, "replay", _replay)
+
+
+def _begin_capture(original: Callable[..., None], graph: Any, *arguments: Any, **keywords: Any) -> None:
+    """Reading a value would spoil the capture. A recorded step is taken each time that its graph is replayed."""
+    original(graph, *arguments, **keywords)
+    setattr(graph, _STEPS_OF_A_GRAPH, [])
+    _capturing[:] = [graph]
+
+
+def _end_capture(original: Callable[..., None], *arguments: Any, **keywords: Any) -> None:
+    _capturing.clear()
+    original(*arguments, **keywords)
+
+
+def _replay(original: Callable[..., None], graph: Any) -> None:
+    original(graph)
+    for parameters, gradients, loss in getattr(graph, _STEPS_OF_A_GRAPH, ()):
+        with harmless():
+            _seen.loss = loss
+            report_step(parameters, gradients)
 
 
 def _new_optimiser(original: Callable[..., None], optimiser: Any, *arguments: Any, **keywords: Any) -> None:
@@ -122,6 +149,10 @@ def _after_step(optimiser: Any, before: list[Any]) -> None:
 
 def report_step(parameters: Sequence[Any], gradients: Sequence[Any]) -> None:
     if not gradients:  # then nothing was trained
+        return
+    if _capturing:
+        getattr(_capturing[0], _STEPS_OF_A_GRAPH).append((parameters, gradients, _seen.loss))
+        _seen.is_scaled = False
         return
     finite = _are_finite(gradients)
     _report(id(parameters[0]), parameters[0], finite, None if finite else _are_finite(parameters))
