@@ -106,6 +106,7 @@ def make(
             with_files=_several(with_files),
             measure=measure,
             dry_run=dry_run,
+            captured_from=str(from_path or ""),
         )
         made = make_folder(request, folder, load_matrix(), chosen)
     except EnvbuildError as error:

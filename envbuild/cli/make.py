@@ -107,7 +107,7 @@ def command(
     request = with_paths_from(out, Request(command=given.pop("words"), **given))
     names = tuple(name for listed in upgrade for name in listed.split(",") if name)
     matrix = load_matrix()
-    chosen = MakeOptions("" in upgrade, names, force, locked, progress, mend, with_files, measure, dry_run)
+    chosen = MakeOptions("" in upgrade, names, force, locked, progress, mend, with_files, measure, dry_run, source)
     with showing_time():
         made = make(request, out, matrix, chosen)
     findings, text, fields = made.findings, made_text(made), made.fields()

@@ -252,6 +252,7 @@ _EXCEPTIONS: dict[type[Any], dict[str, Parser]] = {
         "version_variables": words(text),
         "gpu_parts": PATTERN,
         "dev_tools": words(NAME),
+        "cuda_in_conda": words(NAME),
     },
     Traits: {"trains_with": words(text), "model_libraries": words(NAME), "cpu_parts": words(NAME)},
     ImportRules: {"well_known": words(NAME), "generic": words(text), "heavy": words(NAME)},

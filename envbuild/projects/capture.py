@@ -47,6 +47,21 @@ def capture_text(text: str, origin: str, matrix: Matrix) -> tuple[str, ...]:
     return _deduplicate(_read_list(text, origin, matrix), origin)
 
 
+def installed_in(prefix: Path) -> dict[str, metadata.Distribution]:
+    """By name. Empty for anything but a venv or a conda prefix."""
+    folders = [folder for site in _SITES for folder in prefix.glob(f"{site}/*.dist-info")]
+    return {package_of(folder.name.partition("-")[0]): metadata.Distribution.at(folder) for folder in folders}
+
+
+def as_private(lines: tuple[str, ...], names: list[str]) -> tuple[str, ...]:
+    """With those packages marked as ones that no index may stand in for."""
+    marked = []
+    for line in lines:
+        name = package_of(line)
+        marked.append(_from_a_file(name, name) if name in names else line)
+    return tuple(marked)
+
+
 def venvs_in(project: Path, matrix: Matrix) -> list[str]:
     """The folders of the project's root that hold an environment with a framework, and that envbuild did not make."""
     found = []
@@ -142,7 +157,7 @@ def _from_a_file(name: str, url: str) -> str:
 def _read_conda_package(name: str, release: str, build: str, channel: str, matrix: Matrix) -> Iterator[str]:
     """conda's C libraries share names with unrelated packages of the index. A Python package has `py` in its build."""
     row = matrix.packages.from_conda(package_of(name))
-    is_a_hint = name in ("cudatoolkit", "pytorch-cuda", "cuda-version")
+    is_a_hint = name in matrix.packages.rules.cuda_in_conda
     if name == "python":
         yield _python(release)
     elif build.startswith("pypi"):

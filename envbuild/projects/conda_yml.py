@@ -70,7 +70,7 @@ def read_conda_entry(reading: Reading, entry: str, origin: str, has_conda_forge:
     if name == "python":
         reading.python.append(re.sub(r"^==(\d+\.\d+).*", r"==\1.*", versions or ""))
         return
-    if name in ("cudatoolkit", "pytorch-cuda", "cuda-version") and (hint := re.match(r"==(\d+\.\d+)", versions or "")):
+    if name in reading.matrix.packages.rules.cuda_in_conda and (hint := re.match(r"==(\d+\.\d+)", versions or "")):
         reading.cuda_hint = hint[1]
     mend = reading.matrix.packages.from_conda(name)
     if "://" in entry and not mend:

@@ -66,7 +66,7 @@ def make(given: Request, folder: Path, matrix: Matrix, options: MakeOptions) -> 
     """`given` holds the options. Its paths are relative to the folder."""
     config, notes = config_for(given, folder, options.force, whole=options.mend)
     config = config.also_with(options.with_files)
-    options = options._replace(command_is_typed=bool(given.command), is_capturing=bool(given.captured))
+    options = options._replace(command_is_typed=bool(given.command))
     if options.locked:
         return MadeFolder(folder, check_locked(config, folder, matrix, options), {})
     require_own_request(folder)

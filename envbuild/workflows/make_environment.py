@@ -21,13 +21,14 @@ from envbuild.image.assemble import Parts, assemble
 from envbuild.image.base import Bases, judge_base
 from envbuild.machine.gpus import expand_auto, local_driver
 from envbuild.matrix.catalogue import Matrix
-from envbuild.projects.capture import venvs_in
+from envbuild.projects.capture import as_private, installed_in, venvs_in
 from envbuild.render.files import render
 from envbuild.render.recipe import recipe_of
 from envbuild.render.smoke_config import expected_on_host
 from envbuild.render.templates import load_templates
 from envbuild.resolve.conflicts import Refused
 from envbuild.settle.capture import differences
+from envbuild.settle.namesakes import about_namesakes, find_namesakes
 from envbuild.settle.planner import Draft
 from envbuild.settle.project import OpenProject
 from envbuild.settle.side_locks import add_side_locks
@@ -49,7 +50,7 @@ class MakeOptions(NamedTuple):
     with_files: tuple[str, ...] = ()  # added to those that envbuild.toml names
     measure: bool = False  # read the GPU wheels that no row covers
     dry_run: bool = False
-    is_capturing: bool = False
+    captured_from: str = ""  # what --from names
     command_is_typed: bool = False  # and not only found in envbuild.toml, where anyone may have put it
 
 
@@ -114,6 +115,11 @@ def make_environment(config: Config, folder: Path, matrix: Matrix, options: Make
         try:
             request, start = project.upgraded(kept, everything=options.upgrade)
             draft = project.settle(request, start)
+            if options.captured_from:
+                installed = installed_in(Path(options.captured_from))
+                namesakes = find_namesakes(draft, installed, project.planner.resolver.index, matrix)
+                if namesakes:
+                    return _make_without(namesakes, asked, folder, matrix, options)
             if options.measure:
                 from envbuild.workflows.measure_lock import measure_unjudged
 
@@ -135,7 +141,7 @@ def make_environment(config: Config, folder: Path, matrix: Matrix, options: Make
     findings += [*side.findings, *unmeasured, *base.findings, *judge_base(base.image, plan.python, matrix)]
     contents = Contents(files, config.saving(draft.request), _make_lock(draft, basis, plan, environment, image))
     moved = _list_moves(previous, environment)
-    if options.is_capturing:
+    if options.captured_from:
         moved = tuple(differences(draft))
     elif not previous.lock and not config.request.captured:
         for venv in venvs_in(from_folder(folder, draft.request.root), matrix)[:1]:
@@ -149,6 +155,12 @@ def make_environment(config: Config, folder: Path, matrix: Matrix, options: Make
     ]
     shown = plan._replace(notes=(*plan.notes, *notes), inferred=_drop_shown_limits(draft.request, plan))
     return Made(ranked(findings), shown, (), image, base.reference, moved, contents, bool(asked.request.driver))
+
+
+def _make_without(namesakes: list[str], config: Config, folder: Path, matrix: Matrix, options: MakeOptions) -> Made:
+    request = config.request._replace(captured=as_private(config.request.captured, namesakes))
+    made = make_environment(config._replace(request=request), folder, matrix, options)
+    return made._replace(findings=ranked([about_namesakes(namesakes), *made.findings]))
 
 
 def _note_unmoved(kept: PreviousLock, moved: tuple[Move, ...]) -> list[str]:

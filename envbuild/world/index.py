@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import tarfile
 import threading
 import zipfile
 import zlib
@@ -77,6 +78,18 @@ class Index:
                 yield archive
         except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             raise self._unreachable(wheel.filename, error) from None
+
+    def checksums(self, link: Link) -> list[tuple[str, int]]:
+        """The path and CRC-32 of each file in a wheel or a source archive."""
+        if link.filename.endswith((".whl", ".zip")):
+            with self.open(link) as archive:
+                return [(member.filename, member.CRC) for member in archive.infolist()]
+        try:
+            with tarfile.open(fileobj=RemoteFile(self._session, link.url)) as sources:
+                files = ((member.name, sources.extractfile(member)) for member in sources if member.isfile())
+                return [(path, zlib.crc32(file.read())) for path, file in files if file]
+        except (OSError, EOFError, tarfile.TarError, zlib.error) as error:
+            raise self._unreachable(link.filename, error) from None
 
     @property
     def _session(self) -> requests.Session:

@@ -10,7 +10,7 @@ from uv import find_uv_bin
 
 from envbuild.core.errors import BadInput
 from envbuild.projects.capture import capture_path, capture_text
-from tests.support.index import wheel
+from tests.support.index import sdist, wheel
 from tests.support.making import make_here, pins
 from tests.support.projects import TRAINS, commit, config, make, said, write
 from tests.support.running import needs_git, shell
@@ -123,3 +123,38 @@ def test_a_commit_is_kept_without_its_login(matrix):
 def test_what_is_no_environment_is_refused(text, matrix):
     with pytest.raises(BadInput):
         capture_text(text, "The list", matrix)
+
+
+def own_wheel(name, release, code):
+    return wheel(name, release, files={f"{name}/__init__.py": code, f"{name}/version.py": f"V = {release!r}"})
+
+
+def test_a_public_package_does_not_stand_in_for_a_private_one_of_its_name(project, index):
+    ours, theirs = "OURS = 1\n" * 9, "THEIRS = 1\n" * 9
+    private = [own_wheel(name, "1.0", ours) for name in ("samerelease", "otherrelease", "sourceonly", "public")]
+    index.add("ours", *private)
+    index.add("simple", own_wheel("samerelease", "1.0", theirs), own_wheel("otherrelease", "0.1", theirs), private[-1])
+    project_file = "[project]\nname = 'sourceonly'\nversion = '1.0'\n"
+    about = "Metadata-Version: 2.2\nName: sourceonly\nVersion: 1.0\n"
+    sources = {"PKG-INFO": about, "pyproject.toml": project_file, "sourceonly/__init__.py": theirs}
+    index.add("simple", sdist("sourceonly", "1.0", sources))
+    shell(find_uv_bin(), "venv", "--python", sys.executable, "env")
+    packages = [*FREEZE.split(), "samerelease", "otherrelease", "sourceonly", "public"]
+    shell(find_uv_bin(), "--no-config", "pip", "install", "-p", "env", "--index", f"{index.url}/ours", *packages)
+    commit("2024-06-01", {"train.py": TRAINS.format(""), "requirements.txt": "torch\n"})
+
+    made = make("--from", "env", "--as-of", "today")
+    assert "otherrelease, samerelease, sourceonly is not what was captured" in made["text"]
+    assert pins().keys() & {"samerelease", "otherrelease", "sourceonly", "public"} == {"public"}
+    assert_settled()
+
+    write({"requirements.txt": f"--extra-index-url {index.url}/ours\ntorch\n"})
+    assert make("--from", "env", "--as-of", "today")["causes"] == []
+    assert pins()["otherrelease"] == "1.0"
+
+
+def test_a_list_shows_a_private_package_by_a_release_that_the_index_never_had(project, index):
+    index.add("simple", wheel("ours", "0.1"), wheel("rebuilt", "2.0"), on="2023-01-01")
+    made = from_freeze(f"{FREEZE}ours==1.4\nrebuilt==2.0+vendor")
+    assert "other-index" in made["causes"]
+    assert pins().keys() & {"ours", "rebuilt"} == {"rebuilt"}

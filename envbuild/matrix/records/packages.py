@@ -54,6 +54,7 @@ class PackageRules(NamedTuple):
     framework: str
     framework_pins: str
     gpu_parts: str
+    cuda_in_conda: tuple[str, ...]
     dev_tools: tuple[str, ...]
     rdma: tuple[str, ...]
     nvcc: str
