@@ -196,6 +196,16 @@ def test_an_added_package_does_not_fall_back_to_its_first_source_to_suit_the_new
     assert (pins()["librosa"], pins()["numpy"]) == ("0.10", "1.23.2")
 
 
+@pytest.mark.parametrize("captured", ["", "torch==2.1.2\nruntime==4.9"])
+def test_a_source_archive_stays_if_a_package_asks_for_it_or_it_was_captured(index, captured):
+    about = {"PKG-INFO": "Metadata-Version: 2.2\nName: runtime\nVersion: 4.9\n", "setup.py": ""}
+    index.add("simple", sdist("runtime", "4.9", about), wheel("runtime", "4.13"), on="2023-01-01")
+    index.add("simple", wheel("configs", "0.1"), wheel("configs", "1.3", ["runtime==4.9.*"]), on="2023-01-01")
+    commit("2024-01-10", {"train.py": TRAINS.format(""), "requirements.txt": "" if captured else "configs\nruntime"})
+    make(*(["--from", "-"] if captured else []), stdin=captured.encode())
+    assert pins()["runtime"] == "4.9"
+
+
 def test_plain_files_gain_warnings_and_keep_their_pins():
     files = {"train.py": TRAINS.format("import yaml"), "requirements.txt": "torch\ntqdm\n", "poetry.lock": ""}
     commit("2023-01-10", files)
