@@ -128,3 +128,8 @@ def test_progress_goes_to_standard_error(small):
         "Resolving packages"
         in result("make", "--gpu", "t4", "--framework", "torch", "--base-image", PINNED_BASE)["stderr"]
     )
+
+
+def test_make_loads_no_slow_library_before_uv_starts():
+    loaded = shell(sys.executable, "-c", "import sys, envbuild.cli.make; print(*sys.modules)").split()
+    assert {"requests", "jinja2", "rattler", "docker", "yaml", "importlib.metadata"}.isdisjoint(loaded)

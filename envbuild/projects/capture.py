@@ -17,13 +17,13 @@ from envbuild.core.errors import BadInput
 from envbuild.core.secrets import has_token, redact
 from envbuild.core.versions import series
 from envbuild.matrix.catalogue import Matrix
+from envbuild.projects.captured import SITES
 from envbuild.projects.conda_yml import CONDA_FORGE, load_conda_file
 from envbuild.projects.requirements_txt import BUILT_FOR_AN_INDEX, logical_lines, named_link
 from envbuild.projects.sources import git_link
 from envbuild.world.files import read_text
 
 _FIX = "Give a venv, a conda prefix, a W&B or MLflow run's folder, or the output of `pip freeze` or `conda list -e`."
-_SITES = ("lib/python*/site-packages", "Lib/site-packages")
 _LISTS_OF_A_RUN = ("", "files/", "model/", "artifacts/", "artifacts/*/")
 _PYTHON_OF_A_RUN = ("wandb-metadata.json", "python_env.yaml", "MLmodel", "conda.yaml")
 _INDEX_OPTION = r"(-[if]|--(extra-)?index-url|--find-links)\b"
@@ -49,7 +49,7 @@ def capture_text(text: str, origin: str, matrix: Matrix) -> tuple[str, ...]:
 
 def installed_in(prefix: Path) -> dict[str, metadata.Distribution]:
     """By name. Empty for anything but a venv or a conda prefix."""
-    folders = [folder for site in _SITES for folder in prefix.glob(f"{site}/*.dist-info")]
+    folders = [folder for site in SITES for folder in prefix.glob(f"{site}/*.dist-info")]
     return {package_of(folder.name.partition("-")[0]): metadata.Distribution.at(folder) for folder in folders}
 
 
@@ -60,17 +60,6 @@ def as_private(lines: tuple[str, ...], names: list[str]) -> tuple[str, ...]:
         name = package_of(line)
         marked.append(_from_a_file(name, name) if name in names else line)
     return tuple(marked)
-
-
-def venvs_in(project: Path, matrix: Matrix) -> list[str]:
-    """The folders of the project's root that hold an environment with a framework, and that envbuild did not make."""
-    found = []
-    for mark in (*project.glob("*/pyvenv.cfg"), *project.glob("*/conda-meta")):
-        folder = mark.parent
-        has_framework = any(any(folder.glob(f"{site}/{name}")) for site in _SITES for name in matrix.framework_names)
-        if has_framework and not (folder / "envbuild").is_dir():
-            found.append(folder.name)
-    return sorted(found)
 
 
 def _deduplicate(lines: Iterable[str], origin: str) -> tuple[str, ...]:
@@ -104,7 +93,7 @@ def _read_prefix(prefix: Path, matrix: Matrix) -> Iterator[str]:
         channels |= dict.fromkeys(folders, str(record.get("channel")))
         if not folders:
             without_metadata.append(record)
-    for site in sorted({path.resolve() for pattern in _SITES for path in prefix.glob(pattern)}):
+    for site in sorted({path.resolve() for pattern in SITES for path in prefix.glob(pattern)}):
         if found := re.fullmatch(r"python(3\.\d+)", site.parent.name):
             yield _python(found[1])
         for folder in sorted([*site.glob("*.dist-info"), *site.glob("*.egg-info")]):

@@ -1,18 +1,32 @@
 """`captured` in envbuild.toml: an environment that works. It counts as a lock, ahead of the project's own."""
 
 import re
+from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from envbuild.core.decisions import package_of
 from envbuild.core.versions import within
+from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.conda_yml import CONDA_FORGE, read_conda_entry
 from envbuild.projects.project import Dependency, Reading
 from envbuild.projects.requirements_txt import read_line
 from envbuild.stack.request import CONFIG, read_cuda
 
 ORIGIN = f"{CONFIG} (captured)"
+SITES = ("lib/python*/site-packages", "Lib/site-packages")
+
+
+def venvs_in(project: Path, matrix: Matrix) -> list[str]:
+    """The folders of the project's root that hold an environment with a framework, and that envbuild did not make."""
+    found = []
+    for mark in (*project.glob("*/pyvenv.cfg"), *project.glob("*/conda-meta")):
+        folder = mark.parent
+        has_framework = any(any(folder.glob(f"{site}/{name}")) for site in SITES for name in matrix.framework_names)
+        if has_framework and not (folder / "envbuild").is_dir():
+            found.append(folder.name)
+    return sorted(found)
 
 
 def read_captured(reading: Reading, lines: tuple[str, ...]) -> None:

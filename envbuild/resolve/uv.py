@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -103,6 +103,7 @@ class Uv:
         self.settings = settings
         self._indexes: dict[str, Index] = {}
         self._log = ""  # of the last run
+        self.meanwhile: list[Callable[[], object]] = []  # each is called as the next run starts, and must not wait
         # Where the user keeps no cache, one that goes with this run still saves fetching everything twice.
         self._own_cache: tempfile.TemporaryDirectory[str] | None = None
         if (
@@ -215,6 +216,8 @@ class Uv:
         if quiet:
             command.insert(1, "--quiet")
         environment = {**self._environment(folder), **variables}
+        while self.meanwhile:
+            self.meanwhile.pop(0)()
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, stdin=subprocess.DEVNULL)
         self._log = done.stderr.decode(errors="replace")
         if done.returncode:

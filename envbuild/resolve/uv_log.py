@@ -18,7 +18,7 @@ def without_log(said: str) -> str:
 
 def list_not_found(log: str) -> list[str]:
     """The packages that uv looked for and found no release of. It says no more when an index refuses it."""
-    found = set(re.findall(r"Selecting: ([\w.-]+)", log))
+    found = {"Python", *re.findall(r"Selecting: ([\w.-]+)", log)}  # it solves for the interpreter as for a package
     sought = re.findall(r"No compatible version found for: ([\w.-]+)", log)
     return [name for name in dict.fromkeys(sought) if name not in found]
 

@@ -4,11 +4,12 @@ from envbuild.core.decisions import package_of
 from envbuild.core.findings import WARN, Finding
 from envbuild.core.versions import admits_python, within
 from envbuild.folder.pins import Move
+from envbuild.matrix.catalogue import Matrix
 from envbuild.settle.planner import Draft
 from envbuild.stack.request import CONFIG
 
 
-def differences(draft: Draft) -> list[Move]:
+def differences(draft: Draft, matrix: Matrix) -> list[Move]:
     project, moves = draft.project, []
     pythons = [line.removeprefix("python") for line in draft.request.captured if line.startswith("python==")]
     if pythons and not admits_python(pythons[0], draft.python):
@@ -17,8 +18,10 @@ def differences(draft: Draft) -> list[Move]:
     before |= {pin.name: pin.exact for pin in project.locked if pin.is_captured}
     before |= {name: "a file" for name in project.private if name in map(package_of, draft.request.captured)}
     from_conda = set(map(package_of, draft.request.conda))
-    for name in sorted({*before, *draft.pins} - from_conda):
-        pin, was = draft.pins.get(name), before.get(name)
+    usual = {matrix.framework(name).traits.cpu_distribution: name for name in matrix.framework_names}
+    pins = {usual.get(name, name): pin for name, pin in draft.pins.items()}
+    for name in sorted({*before, *pins} - from_conda):
+        pin, was = pins.get(name), before.get(name)
         now = pin and (pin.version or pin.url)
         if now != was and not (pin and was and pin.version and _is_release(was) and within(pin.version, f"=={was}")):
             moves.append(Move(name, was, now))

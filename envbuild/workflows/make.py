@@ -1,4 +1,7 @@
-"""`make` for a folder as a whole: its request, each of its environments, and one write."""
+"""`make` for a folder as a whole: its request, each of its environments, and one write.
+
+What only some options need is imported where it is used, since loading it would delay uv.
+"""
 
 import os
 import sys
@@ -18,11 +21,8 @@ from envbuild.folder.options import config_for
 from envbuild.folder.previous import read_previous
 from envbuild.folder.update import Contents, write_folder
 from envbuild.matrix.catalogue import Matrix
-from envbuild.projects.capture import capture_path, capture_text
-from envbuild.render.pipelines import group_files
 from envbuild.render.templates import load_templates
 from envbuild.stack.request import Request
-from envbuild.workflows.locked import check_locked
 from envbuild.workflows.make_environment import Made, MakeOptions, make_environment
 from envbuild.world.files import MAX_BYTES, relative_to_folder, to_folder
 
@@ -57,6 +57,8 @@ def with_paths_from(folder: Path, typed: Request) -> Request:
 
 def capture(source: str, matrix: Matrix) -> tuple[str, ...]:
     """`source` is a path, or a dash for standard input."""
+    from envbuild.projects.capture import capture_path, capture_text
+
     if source == "-":
         return capture_text(decode(sys.stdin.buffer.read(MAX_BYTES)), "Standard input", matrix)
     return capture_path(Path(source), matrix)
@@ -68,6 +70,8 @@ def make(given: Request, folder: Path, matrix: Matrix, options: MakeOptions) -> 
     config = config.also_with(options.with_files)
     options = options._replace(command_is_typed=bool(given.command))
     if options.locked:
+        from envbuild.workflows.locked import check_locked
+
         return MadeFolder(folder, check_locked(config, folder, matrix, options), {})
     require_own_request(folder)
     if config.matrix:
@@ -83,6 +87,8 @@ def make(given: Request, folder: Path, matrix: Matrix, options: MakeOptions) -> 
 
 def _make_several(config: Config, folder: Path, matrix: Matrix, options: MakeOptions) -> MadeFolder:
     """Make each environment of a [matrix]. All are written, or none."""
+    from envbuild.render.pipelines import group_files
+
     requests = member_requests(config)
     _require_locked(options, [folder / name for name in requests])
     environments, contents, findings = {}, {}, []

@@ -2,6 +2,7 @@
 
 import shlex
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,15 +22,12 @@ from envbuild.image.assemble import Parts, assemble
 from envbuild.image.base import Bases, judge_base
 from envbuild.machine.gpus import expand_auto, local_driver
 from envbuild.matrix.catalogue import Matrix
-from envbuild.projects.capture import as_private, installed_in, venvs_in
-from envbuild.render.files import render
+from envbuild.projects.captured import venvs_in
 from envbuild.render.recipe import recipe_of
-from envbuild.render.smoke_config import expected_on_host
-from envbuild.render.templates import load_templates
+from envbuild.render.templates import Templates, load_templates
 from envbuild.resolve.conflicts import Refused
 from envbuild.settle.capture import differences
-from envbuild.settle.namesakes import about_namesakes, find_namesakes
-from envbuild.settle.planner import Draft
+from envbuild.settle.planner import Draft, Planner
 from envbuild.settle.project import OpenProject
 from envbuild.settle.side_locks import add_side_locks
 from envbuild.stack.alternatives import Alternative
@@ -99,9 +97,11 @@ def make_environment(config: Config, folder: Path, matrix: Matrix, options: Make
         kept = (
             PreviousLock() if options.upgrade else select_kept_pins(previous, project.request, options.upgrade_packages)
         )
-        bases.start(config.request.base_image)
-        templates = background.submit(load_templates, "Dockerfile", "Makefile")
-        background.submit(expected_on_host, (), project.planner.matrix)  # it reads rows that `render` will want
+        templates = cache(partial(_prepare_to_render, project.planner.matrix))
+        project.planner.resolver.uv.meanwhile += [
+            partial(bases.start, config.request.base_image),
+            partial(background.submit, templates),
+        ]
 
         def environment_of(draft: Draft) -> Environment:
             if config.member and (config.request.source or draft.project.locals):
@@ -115,11 +115,8 @@ def make_environment(config: Config, folder: Path, matrix: Matrix, options: Make
         try:
             request, start = project.upgraded(kept, everything=options.upgrade)
             draft = project.settle(request, start)
-            if options.captured_from:
-                installed = installed_in(Path(options.captured_from))
-                namesakes = find_namesakes(draft, installed, project.planner.resolver.index, matrix)
-                if namesakes:
-                    return _make_without(namesakes, asked, folder, matrix, options)
+            if options.captured_from and (namesakes := _find_namesakes(draft, options.captured_from, project.planner)):
+                return _make_without(namesakes, asked, folder, matrix, options)
             if options.measure:
                 from envbuild.workflows.measure_lock import measure_unjudged
 
@@ -132,7 +129,9 @@ def make_environment(config: Config, folder: Path, matrix: Matrix, options: Make
             return Made(refused.findings, alternatives=refused.alternatives)
         side = add_side_locks(environment_of(draft), config.with_files, draft, kept, project.planner)
     environment, basis = side.environment, project.basis._replace(dev=side.dev_digest)
-    files, image = render(environment, templates.result(), project.planner.matrix, config)
+    from envbuild.render.files import render
+
+    files, image = render(environment, templates(), project.planner.matrix, config)
 
     plan, base = environment.plan.summary(), environment.base
     held = [hold for hold in draft.held if all(hold.requirement != limit.requirement for limit in plan.limits)]
@@ -142,7 +141,7 @@ def make_environment(config: Config, folder: Path, matrix: Matrix, options: Make
     contents = Contents(files, config.saving(draft.request), _make_lock(draft, basis, plan, environment, image))
     moved = _list_moves(previous, environment)
     if options.captured_from:
-        moved = tuple(differences(draft))
+        moved = tuple(differences(draft, matrix))
     elif not previous.lock and not config.request.captured:
         for venv in venvs_in(from_folder(folder, draft.request.root), matrix)[:1]:
             project.notes.append(f"If {venv} works, keep its releases by adding --from {shlex.quote(venv)}.")
@@ -157,7 +156,26 @@ def make_environment(config: Config, folder: Path, matrix: Matrix, options: Make
     return Made(ranked(findings), shown, (), image, base.reference, moved, contents, bool(asked.request.driver))
 
 
+def _prepare_to_render(matrix: Matrix) -> Templates:
+    """Load all that `render` will want."""
+    import envbuild.render.files  # noqa: F401
+    from envbuild.render.smoke_config import expected_on_host
+
+    expected_on_host((), matrix)
+    return load_templates("Dockerfile", "Makefile")
+
+
+def _find_namesakes(draft: Draft, source: str, planner: Planner) -> list[str]:
+    from envbuild.projects.capture import installed_in
+    from envbuild.settle.namesakes import find_namesakes
+
+    return find_namesakes(draft, installed_in(Path(source)), planner.resolver.index, planner.matrix)
+
+
 def _make_without(namesakes: list[str], config: Config, folder: Path, matrix: Matrix, options: MakeOptions) -> Made:
+    from envbuild.projects.capture import as_private
+    from envbuild.settle.namesakes import about_namesakes
+
     request = config.request._replace(captured=as_private(config.request.captured, namesakes))
     made = make_environment(config._replace(request=request), folder, matrix, options)
     return made._replace(findings=ranked([about_namesakes(namesakes), *made.findings]))

@@ -3,7 +3,7 @@
 import pytest
 
 from envbuild.folder.pins import Pin
-from envbuild.resolve.uv_log import read_required_ranges
+from envbuild.resolve.uv_log import list_not_found, read_required_ranges
 from tests.support.making import make_here
 from tests.support.projects import write
 from tests.support.running import PINNED_BASE, needs_git, result, run
@@ -73,3 +73,8 @@ def test_a_package_or_a_folder_that_is_not_there_is_bad_input():
 def test_uvs_ranges_are_written_as_pip_writes_them(logged, kept):
     log = f"DEBUG Adding transitive dependency for a==1: {logged}\nDEBUG Adding transitive dependency for a==2: b<9\n"
     assert read_required_ranges(log, {"a": Pin("a", "1")}, (), ()) == ({"a": (kept,)} if kept else {})
+
+
+def test_the_interpreter_is_no_package_to_ask_an_index_about():
+    log = "DEBUG No compatible version found for: Python\nDEBUG No compatible version found for: gone\n"
+    assert list_not_found(log) == ["gone"]
