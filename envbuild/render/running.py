@@ -26,7 +26,7 @@ from envbuild.matrix.locate import PACKAGE
 from envbuild.render.templates import Templates, make_word
 from envbuild.suite.trial.records import COPIES
 
-_SCRIPTS = ("init.py", "trial.sh", "stale.sh")
+_SCRIPTS = ("init.py", "trial.sh", "person.sh", "stale.sh")
 # Sources that only the Makefile's shell knows. No path in [run] starts with a control character.
 _PROJECT, _LASTING_HOME = "\0project", "\0home"
 _IN_THE_RECIPE = {_PROJECT: '"$project"', _LASTING_HOME: '"$cache/home"'}

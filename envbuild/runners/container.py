@@ -3,7 +3,6 @@
 import glob
 import json
 import os
-import stat
 import sys
 from pathlib import Path
 
@@ -46,10 +45,9 @@ def run_command(job: Job, engine: Engine, name: str, mode: list[str]) -> list[st
     as_person = engine.is_local and sys.platform != "win32" and bool(job.training or job.project)
     flags = ["--name", name, *mode, "--shm-size", settings.shm_size or SHARED_MEMORY, *_devices(job, engine)]
     mounts = job.mounts
+    flags += _identity(job, engine, as_person)
     if as_person:
-        uid, gid = _ids(engine)
-        flags += _user(engine, uid, gid)
-        mounts += person.identity_mounts(uid, gid)
+        mounts.append(person.mount_starters())
     flags += each("--mount", map(Mount.option, mounts))
     options = "exec,mode=1777,notmpcopyup" if engine.podman else "exec,mode=1777"
     flags += each("--tmpfs", (f"{folder}:{options}" for folder in job.in_memory))
@@ -87,7 +85,7 @@ def _starter(job: Job, name: str, mounted: bool) -> list[str]:
 def _devices(job: Job, engine: Engine) -> list[str]:
     if not job.gpus:  # the image asks for all, and an engine whose default runtime is nvidia would oblige
         return ["--env", "NVIDIA_VISIBLE_DEVICES=void"]
-    flags = [*_hand_over(job.gpus, engine), *_device_groups(engine)]
+    flags = _hand_over(job.gpus, engine)
     if job.training and not engine.rootless:  # which cannot raise a limit, and would refuse to start
         flags += ["--ulimit", "memlock=-1:-1"]
     if job.rdma and engine.is_local and os.path.isdir(INFINIBAND):
@@ -105,32 +103,15 @@ def _hand_over(gpus: str, engine: Engine) -> list[str]:
     return [*engine.gpu_flags(gpus.removesuffix(chosen) + "all"), *each("--env", variables)]
 
 
-def _device_groups(engine: Engine) -> list[str]:
-    """Some systems open the devices to one group only, such as video."""
-    files = [path.stat() for path in DEVICES.glob("nvidia*") if path.exists() and not path.is_dir()]
-    groups = sorted({file.st_gid for file in files if file.st_mode & stat.S_IRWXO < stat.S_IROTH | stat.S_IWOTH})
-    if not groups or not engine.is_local:
+def _identity(job: Job, engine: Engine, as_person: bool) -> list[str]:
+    devices, rootless = [], ""
+    if job.gpus and engine.is_local:
+        devices = sorted(DEVICES.glob("nvidia*"))
+    if not (as_person or devices):
         return []
-    if engine.rootless:  # which maps no other group of the host
-        return ["--group-add", "keep-groups"] if engine.podman else []
-    return each("--group-add", map(str, groups))
-
-
-def _ids(engine: Engine) -> tuple[int, int]:
-    """Rootless Docker shows the person's own files as root's."""
-    if engine.rootless and not engine.podman:
-        return 0, 0
-    return os.getuid(), os.getgid()
-
-
-def _user(engine: Engine, uid: int, gid: int) -> list[str]:
-    flags = ["--user", f"{uid}:{gid}", "--security-opt", "label=disable"]  # SELinux would hide the mounts
-    flags += ["--env", f"USER={person.user_name() if uid else 'root'}"]
-    if not engine.rootless:
-        flags += each("--group-add", map(str, person.other_groups()))
-    elif engine.podman:
-        flags += ["--userns", "keep-id"]
-    return flags
+    if engine.rootless:
+        rootless = "podman" if engine.podman else "docker"
+    return person.identity_options(rootless, as_person, devices)
 
 
 def _variables(job: Job) -> list[str]:

@@ -2,13 +2,16 @@
 
 import os
 import posixpath
+import shlex
+import subprocess
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from envbuild.core.errors import BadInput
 from envbuild.folder.run_settings import HOME, Mount
 from envbuild.runners.job import SCRIPTS, Job, cache_folder
-from envbuild.world.files import write_text, writing
+from envbuild.world.files import read_text, write_text, writing
 from envbuild.world.settings import read_settings
 
 TOOLS = "/opt/envbuild-run"
@@ -83,30 +86,22 @@ def user_name() -> str:
         return "dev"
 
 
-def identity_mounts(uid: int, gid: int) -> list[Mount]:
-    """A passwd and a group file that know this user, and the scripts that start the command."""
-    name = user_name()
-    users = {0: f"root:x:0:0::{HOME}:/bin/bash", 65534: "nobody:x:65534:65534::/nonexistent:/usr/sbin/nologin"}
-    users.setdefault(uid, f"{name}:x:{uid}:{gid}::{HOME}:/bin/bash")
-    groups = {0: "root:x:0:", 65534: "nogroup:x:65534:"}
-    groups.setdefault(gid, f"{name}:x:{gid}:")
-    for other in other_groups():
-        groups.setdefault(other, f"group{other}:x:{other}:")
-    files = {"passwd": "\n".join(users.values()) + "\n", "group": "\n".join(groups.values()) + "\n"}
-    for script in ("init.py", "trial.sh"):
-        files[script] = (SCRIPTS / script).read_text(encoding="utf-8")
-
-    folder = cache_folder() / f"user-{uid}"
-    for file, text in files.items():
-        if not (folder / file).is_file() or (folder / file).read_text(encoding="utf-8") != text:
-            write_text(folder / file, text)
-    return [
-        Mount(str(folder), TOOLS, read_only=True),
-        Mount(str(folder / "passwd"), "/etc/passwd", read_only=True),
-        Mount(str(folder / "group"), "/etc/group", read_only=True),
-    ]
+def identity_options(rootless: str, as_person: bool, devices: Sequence[Path]) -> list[str]:
+    """From scripts/person.sh, which says what the arguments mean."""
+    folder = str(_own_folder()) if as_person else ""
+    command = ["sh", str(SCRIPTS / "person.sh"), rootless, folder, *map(str, devices)]
+    return shlex.split(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout)
 
 
-def other_groups() -> list[int]:
-    """A shared dataset is often readable through one of these."""
-    return sorted(set(os.getgroups()) - {os.getgid()})
+def mount_starters() -> Mount:
+    """The scripts that start the command. They are copied, since an engine may not see where envbuild is installed."""
+    folder = _own_folder()
+    for name in ("init.py", "trial.sh"):
+        text = (SCRIPTS / name).read_text(encoding="utf-8")
+        if read_text(folder / name) != text:
+            write_text(folder / name, text)
+    return Mount(str(folder), TOOLS, read_only=True)
+
+
+def _own_folder() -> Path:
+    return cache_folder() / f"user-{os.getuid()}"

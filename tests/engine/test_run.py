@@ -155,7 +155,9 @@ def test_a_package_can_be_tried_and_does_not_stay(project, first_run):
 
 
 def test_a_user_whom_the_image_does_not_know_has_a_name_and_owns_the_files(project, tmp_path, monkeypatch, capfd):
-    monkeypatch.setattr(os, "getuid", lambda: 4321)
+    (tmp_path / "id").write_text('#!/bin/sh\n[ "$1" != -un ] && echo 4321\n')
+    (tmp_path / "id").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     (project / "open").mkdir()
     (project / "open").chmod(0o777)
     project.chmod(0o755)

@@ -45,7 +45,7 @@ def test_each_kind_of_host(small):
     device.touch()
     device.chmod(0o660)
     assert f"--group-add {device.stat().st_gid} " in started(f"device_files={device}")
-    assert "--group-add keep-groups" in started(f"device_files={device}", "you=5:5", version="podman version 5.0")
+    assert "--group-add keep-groups" in started(f"device_files={device}", "you=5", version="podman version 5.0")
     assert "--group-add" not in started(f"device_files={device}", "GPUS=none")
 
 
