@@ -1,99 +1,116 @@
 """The rows that describe CUDA and cuDNN."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from envbuild.core.arch import Capability, Target
+from envbuild.matrix.fields import (
+    CapabilityText,
+    Cpu,
+    Flag,
+    Message,
+    Number,
+    NumberWords,
+    Package,
+    Pattern,
+    Range,
+    Requirements,
+    RequirementWords,
+    Targets,
+    Texts,
+    VersionText,
+    Words,
+)
+from envbuild.matrix.schema import list_of, matching, one_of, table_of
 
 
 class Toolkit(NamedTuple):
-    cuda: str
-    linux: str
-    windows: str
-    ptx_isa: str = ""
-    gcc: str = ""  # the newest that its nvcc accepts
-    seen: str = ""
+    cuda: Number
+    linux: Number
+    windows: Number
+    ptx_isa: Number = ""
+    gcc: Number = ""  # the newest that its nvcc accepts
+    seen: Number = ""
 
 
 class Sonames(NamedTuple):
-    cuda: str
-    names: tuple[str, ...]
+    cuda: Range
+    names: Words
 
 
 class ToolkitWheels(NamedTuple):
     metapackage: str
-    parts: tuple[str, ...]
+    parts: Texts
     runtime: str
-    cudnn: str
+    cudnn: Package
     nccl: str
 
 
 class ToolkitRelease(NamedTuple):
     """The wheels of one toolkit release."""
 
-    version: str
-    pins: tuple[str, ...]
+    version: VersionText
+    pins: RequirementWords
     source: str = ""
 
 
 class CudnnRange(NamedTuple):
-    cudnn: str
-    cuda: str
-    archs: tuple[Target, ...]
+    cudnn: Range
+    cuda: Range
+    archs: Targets
 
 
 class CudnnWheel(NamedTuple):
-    version: str
-    cuda: str
-    cpu: str
-    archs: tuple[Target, ...]
+    version: VersionText
+    cuda: Number
+    cpu: Cpu
+    archs: Targets
     source: str = ""
-    yanked: bool = False
+    yanked: Flag = False
 
 
 class CondaFile(NamedTuple):
-    file: str
-    sha256: str
+    file: Annotated[str, matching(r"[\w-]+/[\w.+-]+", "a subdir and a file name")]
+    sha256: Annotated[str, matching("[0-9a-f]{64}", "64 hexadecimal digits")]
 
 
 class CondaSet(NamedTuple):
-    cuda: str
-    cudnn: str
-    cpu: str
-    packages: tuple[CondaFile, ...]
-    wheels: tuple[str, ...] = ()
+    cuda: Number
+    cudnn: Number
+    cpu: Cpu
+    packages: Annotated[tuple[CondaFile, ...], list_of(table_of(CondaFile))]
+    wheels: Requirements = ()
     note: str = ""
 
 
 class Compat(NamedTuple):
-    driver: str
-    branches: tuple[str, ...]
-    cpu: str
-    package: CondaFile
+    driver: Number
+    branches: NumberWords
+    cpu: Cpu
+    package: Annotated[CondaFile, table_of(CondaFile)]
 
 
 class Catch(NamedTuple):
     """A known failure. With the severity `note` it is shown in plans and leaves the verdict alone."""
 
-    severity: str
-    message: str
+    severity: Annotated[str, one_of("fail", "warn", "note")]
+    message: Message
     source: str
     cause: str = ""
-    versions: str = ""
-    cuda: str = ""
-    cudnn: str = ""
-    gpus: str = ""
-    toolkit_predates_gpu: bool = False
-    models: str = ""  # a pattern for the whole name of a GPU, where the fault is one model's
+    versions: Range = ""
+    cuda: Range = ""
+    cudnn: Range = ""
+    gpus: Range = ""
+    toolkit_predates_gpu: Flag = False
+    models: Pattern = ""  # a pattern for the whole name of a GPU, where the fault is one model's
 
 
 class Unlisted(NamedTuple):
     """Builds that may exist although the matrix has no row for them."""
 
-    versions: str = ""
-    cuda: str = ""
+    versions: Range = ""
+    cuda: Range = ""
     os: str = ""
 
 
 class Feature(NamedTuple):
-    name: str
-    capability: Capability
+    name: Pattern
+    capability: CapabilityText

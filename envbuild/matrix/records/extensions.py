@@ -2,35 +2,37 @@
 
 from typing import NamedTuple
 
+from envbuild.matrix.fields import Number, Package, Pattern, Percentage, Range, Requirements, Words
+
 
 class ExtensionRules(NamedTuple):
-    framework: str
+    framework: Pattern
     kernel_compiler: str
     published: str
-    run_time_tools: tuple[str, ...]
-    run_time_uses: tuple[str, ...]
-    gigabytes: int
+    run_time_tools: Requirements
+    run_time_uses: Words
+    gigabytes: Percentage
 
 
 class TorchBuilds(NamedTuple):
-    torch: str
-    cuda: str = ""
+    torch: Range
+    cuda: Range = ""
 
 
 class DebianNvcc(NamedTuple):
-    cuda: str
-    package: str
-    compiler: str
-    headers: tuple[str, ...]
-    libraries: tuple[str, ...]
+    cuda: Number
+    package: Package
+    compiler: Package
+    headers: Requirements
+    libraries: Requirements
 
 
 class PublishedWheels(NamedTuple):
     """Those that a package's own makers publish outside the index, and that its setup.py fetches."""
 
-    name: str
+    name: Package
     first: str  # the releases that the row is for, from this one
     last: str  # to this one
-    torch: str
-    cuda: str
-    gpus: str
+    torch: Range
+    cuda: Range
+    gpus: Range

@@ -1,52 +1,56 @@
 """The rows that `audit` and `diagnose` judge by."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+from envbuild.matrix.fields import Flag, PackageList, Pattern, Patterns, Percentage, Texts
+from envbuild.matrix.records.remedies import REMEDIES
+from envbuild.matrix.schema import list_of, one_of, table_of
 
 
 class LibraryRule(NamedTuple):
     """How an audit treats the files whose name matches."""
 
-    pattern: str
+    pattern: Pattern
     reason: str = ""
 
 
 class OpensParts(NamedTuple):
     """A library that opens others by name."""
 
-    name: str
-    pattern: str
-    parts: tuple[str, ...]
+    name: Pattern
+    pattern: Pattern
+    parts: Texts
     effect: str  # of a missing part
-    partial_in: str = ""
+    partial_in: Pattern = ""
 
 
 class AuditRules(NamedTuple):
-    cuda_libraries: tuple[str, ...]
-    optional: tuple[LibraryRule, ...]
-    alternatives: tuple[LibraryRule, ...]
-    add_ons: tuple[str, ...]
-    gpu_wheels: tuple[str, ...]
-    gpu_libraries: tuple[str, ...]
-    spare: tuple[str, ...]
-    sets: tuple[OpensParts, ...]
-    pooled: tuple[str, ...] = ()
-    wrong_records: tuple[str, ...] = ()
+    cuda_libraries: Patterns
+    optional: Annotated[tuple[LibraryRule, ...], list_of(table_of(LibraryRule))]
+    alternatives: Annotated[tuple[LibraryRule, ...], list_of(table_of(LibraryRule))]
+    add_ons: Patterns
+    gpu_wheels: Patterns
+    gpu_libraries: Patterns
+    spare: Patterns
+    sets: Annotated[tuple[OpensParts, ...], list_of(table_of(OpensParts))]
+    pooled: PackageList = ()
+    wrong_records: Patterns = ()
 
 
 class Symptom(NamedTuple):
     cause: str
-    weight: int
-    pattern: str
+    weight: Percentage
+    pattern: Pattern
     meaning: str
     advice: str
     asks: str = ""
-    in_smoke: bool = False
-    only_with_error: bool = False
-    only_with_gpu: bool = False
-    beside: str = ""
-    unless: str = ""
-    models: str = ""
+    in_smoke: Flag = False
+    only_with_error: Flag = False
+    only_with_gpu: Flag = False
+    beside: Pattern = ""
+    unless: Pattern = ""
+    models: Pattern = ""
     module: str = ""
-    remedy: str = ""
-    reads: str = ""
+    remedy: Annotated[str, one_of(*REMEDIES)] = ""
+    reads: Pattern = ""
     command: str = ""

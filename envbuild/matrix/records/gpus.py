@@ -1,41 +1,43 @@
 """The rows of gpus.toml and instances.toml."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from envbuild.core.arch import Capability
+from envbuild.matrix.fields import CapabilityText, Cpu, Number, Pattern, Patterns, Texts
+from envbuild.matrix.schema import memory, one_of, sizes
 
 
 class Architecture(NamedTuple):
-    capability: Capability
+    capability: CapabilityText
     architecture: str
-    first_cuda: str
-    last_cuda: str = ""
-    first_driver: str = ""
-    last_driver: str = ""
-    cpu: str = ""
+    first_cuda: Number
+    last_cuda: Number = ""
+    first_driver: Number = ""
+    last_driver: Number = ""
+    cpu: Cpu = ""
 
 
 class Models(NamedTuple):
-    capability: Capability
-    kind: str
-    memory: dict[str, list[float]]
-    listed: str = ""
-    cpu: str = ""
+    capability: CapabilityText
+    kind: Annotated[str, one_of("data-centre", "workstation", "desktop", "laptop")]
+    memory: Annotated[dict[str, list[float]], memory]
+    listed: Number = ""
+    cpu: Cpu = ""
 
 
 class Naming(NamedTuple):
-    vendors: tuple[str, ...]
-    noise: tuple[str, ...]
-    wrappers: tuple[str, ...]
-    laptop: tuple[str, ...]
-    lines: tuple[str, ...]
-    loose: tuple[str, ...]
-    strict: tuple[str, ...]
-    typical: tuple[str, ...]
+    vendors: Texts
+    noise: Patterns
+    wrappers: Patterns
+    laptop: Patterns
+    lines: Texts
+    loose: Texts
+    strict: Texts
+    typical: Texts
 
 
 class Uncovered(NamedTuple):
-    pattern: str
+    pattern: Pattern
     what: str
     instead: str
 
@@ -43,10 +45,10 @@ class Uncovered(NamedTuple):
 class Instance(NamedTuple):
     """A cloud's instance types that have one model."""
 
-    pattern: str
+    pattern: Pattern
     gpu: str
-    memory: list[float]
-    cpu: str = ""
+    memory: Annotated[list[float], sizes]
+    cpu: Cpu = ""
 
 
 class Gpu(NamedTuple):

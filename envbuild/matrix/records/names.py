@@ -2,25 +2,27 @@
 
 from typing import NamedTuple
 
+from envbuild.matrix.fields import Flag, Number, Package, Pattern, Range, Words
+
 
 class NamedPackage(NamedTuple):
-    name: str
-    modules: tuple[str, ...]
-    oldest: str
-    unread: str = ""
-    skimmed: str = ""
-    unlisted: str = ""
-    omitted: str = ""
-    private: str = ""
-    trusted: tuple[str, ...] = ()
+    name: Package
+    modules: Words
+    oldest: Number
+    unread: Pattern = ""
+    skimmed: Pattern = ""
+    unlisted: Pattern = ""
+    omitted: Pattern = ""
+    private: Pattern = ""
+    trusted: Words = ()
     folder: str = ""
-    sdists: bool = False
-    inner: str = ""
+    sdists: Flag = False
+    inner: Pattern = ""
     note: str = ""
 
 
 class DocumentedName(NamedTuple):
     path: str
-    versions: str
+    versions: Range
     source: str
     moved_to: str = ""

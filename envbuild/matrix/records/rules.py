@@ -1,9 +1,11 @@
 """The rows of rules.toml, whose first lines explain the keys."""
 
 import re
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from envbuild.core.versions import within
+from envbuild.matrix.fields import Flag, Pattern, Range
+from envbuild.matrix.schema import one_of, requirement
 
 STACK, COMPILING, ASSUMED = "stack", "compiling", "assumed"
 
@@ -11,14 +13,14 @@ STACK, COMPILING, ASSUMED = "stack", "compiling", "assumed"
 class Rule(NamedTuple):
     """A requirement that some releases of a package need and do not declare."""
 
-    requirement: str
+    requirement: Annotated[str, requirement]
     reason: str
-    name: str = ""
-    versions: str = ""
-    gpus: str = ""
-    when: str = ""
-    install: bool = False
-    optional: bool = False
+    name: Pattern = ""
+    versions: Range = ""
+    gpus: Range = ""
+    when: Annotated[str, one_of(STACK, COMPILING, ASSUMED)] = ""
+    install: Flag = False
+    optional: Flag = False
     cause: str = "abi-mismatch"
     source: str = ""
 
