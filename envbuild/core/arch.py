@@ -48,7 +48,8 @@ class Target(NamedTuple):
 
     def __str__(self) -> str:
         major, minor = self.capability
-        return f"{'compute' if self.ptx else 'sm'}_{major}{minor}{self.suffix}"
+        kind = "compute" if self.ptx else "sm"
+        return f"{kind}_{major}{minor}{self.suffix}"
 
 
 class Support(enum.IntEnum):
@@ -60,13 +61,19 @@ class Support(enum.IntEnum):
 
 
 def support(targets: Iterable[Target], gpu: Capability) -> Support:
-    usable = [Support.PTX if target.ptx else Support.NATIVE for target in targets if target.runs_on(gpu)]
-    return max(usable, default=Support.NONE)
+    best = Support.NONE
+    for target in targets:
+        if target.runs_on(gpu):
+            offered = Support.PTX if target.ptx else Support.NATIVE
+            best = max(best, offered)
+    return best
 
 
 def mismatch_cause(targets: Iterable[Target], gpu: Capability) -> str:
     """Name the side on which a GPU falls outside code that cannot run on it."""
-    return "arch-too-old" if all(gpu < target.capability for target in targets) else "arch-too-new"
+    if all(gpu < target.capability for target in targets):
+        return "arch-too-old"
+    return "arch-too-new"
 
 
 def parse_targets(text: str) -> tuple[Target, ...]:
@@ -90,7 +97,10 @@ def format_targets(targets: Iterable[Target]) -> str:
     words = []
     for target in sorted(present):
         if not target.ptx:
-            words.append(str(target)[3:] + ("+PTX" if target._replace(ptx=True) in present else ""))
+            word = str(target)[len("sm_") :]
+            if target._replace(ptx=True) in present:
+                word += "+PTX"
+            words.append(word)
         elif target._replace(ptx=False) not in present:
             words.append(str(target))
     return " ".join(words)

@@ -61,15 +61,18 @@ def read_record(dist_info: str, record: str) -> Wheel:
             continue
         path, digest, size, *_ = [*next(csv.reader([line])), "", ""]
         if LIBRARY.search(path):
-            sha256 = re.fullmatch(r"sha256=([\w-]{43})=?", digest)
-            libraries.append(
-                Listed(
-                    path=posixpath.normpath(posixpath.join(site, path)),
-                    size=int(size) if re.fullmatch(r"[0-9]{1,18}", size) else None,
-                    sha256=sha256.group(1) if sha256 else "",
-                )
-            )
+            installed = posixpath.normpath(posixpath.join(site, path))
+            libraries.append(Listed(installed, _parse_size(size), _parse_sha256(digest)))
     return Wheel(re.sub(r"[-_.]+", "-", name).lower(), version, site, tuple(libraries))
+
+
+def _parse_size(text: str) -> int | None:
+    return int(text) if re.fullmatch(r"[0-9]{1,18}", text) else None
+
+
+def _parse_sha256(digest: str) -> str:
+    match = re.fullmatch(r"sha256=([\w-]{43})=?", digest)
+    return match.group(1) if match else ""
 
 
 def record_holds(installer: str, direct_url: str) -> bool:
@@ -80,7 +83,8 @@ def record_holds(installer: str, direct_url: str) -> bool:
 
 def describe(read: Callable[[int, int], bytes], size: int, hash_all: bool = False) -> File:
     """`read` takes an offset and a length."""
-    start = read(0, size if size <= SMALL else _ELF_HEADER.size)
+    length = size if size <= SMALL else _ELF_HEADER.size
+    start = read(0, length)
     is_whole = False
     if len(start) >= _ELF_HEADER.size:
         magic, table, entry_size, entries = _ELF_HEADER.unpack_from(start)

@@ -52,14 +52,17 @@ class Framework:
         rows = self.rows[release]
         pythons = {row.platform: row.pythons for row in rows if row.pythons and not row.index}
         triton = next((row.triton for row in rows if row.triton), "")
-        return [
-            row._replace(
-                triton=row.triton or (triton if row.cuda and row.platform.os == "linux" else ""),
+        first_pythons = next(iter(pythons.values()), ())
+        builds = []
+        for row in rows:
+            usual_triton = triton if row.cuda and row.platform.os == "linux" else ""
+            build = row._replace(
+                triton=row.triton or usual_triton,
                 cudnn=row.cudnn or self._documented_cudnn(row),
-                pythons=row.pythons or pythons.get(row.platform) or next(iter(pythons.values()), ()),
+                pythons=row.pythons or pythons.get(row.platform) or first_pythons,
             )
-            for row in rows
-        ]
+            builds.append(build)
+        return builds
 
     @cached_property
     def rows(self) -> dict[str, list[Build]]:

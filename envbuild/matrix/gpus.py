@@ -48,17 +48,21 @@ class Gpus:
             return self._by_capability(typed, match[1] or match[2])
         if gpu := self._model(typed, name) or self._wrapped(typed, name) or self._of_instance(name):
             return gpu
-        raise self._no_such_gpu(typed, self._words(name)) if suggest else BadInput(typed)
+        if suggest:
+            raise self._no_such_gpu(typed, self._words(name))
+        raise BadInput(typed)
 
     def _model(self, typed: str, name: str) -> Gpu | None:
         name = name.replace("_", " ")
         words, stated = self._words(name), _MEMORY.findall(name)
         found = self._matches(words)
         if not found and _LAPTOP in words:  # the chip is the same; its memory is not known
-            found = [gpu._replace(memory=()) for gpu in self._matches([w for w in words if w != _LAPTOP])]
+            chip = [word for word in words if word != _LAPTOP]
+            found = [gpu._replace(memory=()) for gpu in self._matches(chip)]
         if not found and words and words[-1].isdigit():  # as in a100-80
-            stated = words[-1:]
-            found = [gpu for gpu in self._matches(words[:-1]) if words[-1] in map(str, gpu.memory)]
+            *model, memory = words
+            stated = [memory]
+            found = [gpu for gpu in self._matches(model) if memory in map(str, gpu.memory)]
         if not found:
             return None
         if len({gpu.capability for gpu in found}) > 1:
@@ -116,8 +120,10 @@ class Gpus:
         core = [word for word in words if word not in self._optional]
         said = self._optional.intersection(words)
         hint = max(core, key=len, default=None)
+        if not hint:
+            return []
         fitting = []
-        for name, gpu in self._named(hint) if hint else ():
+        for name, gpu in self._named(hint):
             parts = _WORD.findall(name.lower())
             if _same_model([part for part in parts if part not in self._optional], core):
                 fitting.append((self._optional.intersection(parts), gpu))
@@ -147,7 +153,9 @@ class Gpus:
         if refusal := self._not_covered(typed, typed.lower()):
             return refusal
         slugs = {gpu.slug.replace("-", ""): gpu.slug for gpu in self.models}
-        slugs |= {"".join(w for w in slug.split("-") if w not in self._optional): slug for slug in slugs.values()}
+        for slug in list(slugs.values()):
+            core = [word for word in slug.split("-") if word not in self._optional]
+            slugs["".join(core)] = slug
         close = dict.fromkeys(slugs[key] for key in difflib.get_close_matches("".join(words), slugs, 4))
         fix = "Give its compute capability as --gpu sm_XX; `nvidia-smi --query-gpu=compute_cap --format=csv` shows it."
         if close:

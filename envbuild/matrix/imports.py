@@ -29,7 +29,11 @@ class Imports:
         """In order of preference."""
         order = {name: place for place, name in enumerate(self.rules.well_known)}
         rows = self._layers.rows(Provider, "provider", "imports", "measured/imports")
-        return sorted(rows, key=lambda row: order.get(row.distribution, -1) if row.source else -1)
+
+        def rank(row: Provider) -> int:
+            return order.get(row.distribution, -1) if row.source else -1
+
+        return sorted(rows, key=rank)
 
     @cached_property
     def _providers(self) -> dict[str, list[str]]:

@@ -37,7 +37,8 @@ def is_change(states: str, owner_states: str) -> bool:
 
 def decode(changes: str, releases: list[str]) -> str:
     """One character for each release."""
-    states, state = "", LACKS if changes.startswith(HAS) else HAS
+    states = ""
+    state = LACKS if changes.startswith(HAS) else HAS
     for following, release in _CHANGE.findall(changes):
         states = states.ljust(releases.index(release), state)
         state = following
@@ -65,7 +66,9 @@ class NameTable:
     @cached_property
     def _headings(self) -> dict[str, dict[str, str]]:
         headings: dict[str, dict[str, str]] = {"": {}, LIKE: {}, MOVED: {}, RETURNS: {}}
-        for block in _BLOCK.split(self._body) if self._body else ():
+        if not self._body:
+            return headings
+        for block in _BLOCK.split(self._body):
             heading, _, lines = block.partition("\n")
             path, *link = heading.split()
             if link and (len(link) != 2 or link[0] not in headings):
@@ -108,7 +111,8 @@ class NameTable:
         if changes == UNCHANGED:
             return ""
         name, keyword = split_key(key)
-        above = self.states(f"{owner}.{name}" if keyword else owner)
+        parent = f"{owner}.{name}" if keyword else owner
+        above = self.states(parent)
         states = masked(decode(changes, self.releases), above)
         return states if is_change(states, above) else ""
 

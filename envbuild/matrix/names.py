@@ -157,7 +157,9 @@ class Names:
                 with _reading(distribution):
                     owners = [owner for owner in table.owners if not holder or owner.endswith(f".{holder}")]
                     for owner in owners:
-                        keys = [key] if tail else [known for known in table.keys(owner) if known.endswith(key)]
+                        keys = [key]
+                        if not tail:
+                            keys = [known for known in table.keys(owner) if known.endswith(key)]
                         found += [_name(distribution, table, owner, known) for known in keys]
         return sorted(filter(None, found), key=lambda name: (name.path.count("."), name.path))
 

@@ -107,7 +107,8 @@ class Layers:
 
 def _parse(path: Path, tables: tuple[str, ...], shipped: bool) -> dict[str, Any]:
     try:
-        document = tomli.loads(path.read_text(encoding="utf-8") if shipped else decode(path.read_bytes()))
+        text = path.read_text(encoding="utf-8") if shipped else decode(path.read_bytes())
+        document = tomli.loads(text)
     except FileNotFoundError:
         return {}
     except (OSError, ValueError) as error:

@@ -17,12 +17,11 @@ class Packages:
         self._conda = layers.rows(Replacement, "conda", "packages")
 
     def system(self, name: str, version: str) -> list[str]:
-        rows = [
-            row
-            for row in self._system
-            if re.fullmatch(row.name, name) and (not version or within(version, row.versions))
-        ]
-        return [package for row in rows for package in row.packages]
+        packages: list[str] = []
+        for row in self._system:
+            if re.fullmatch(row.name, name) and (not version or within(version, row.versions)):
+                packages += row.packages
+        return packages
 
     def compiled(self, name: str) -> Compiled | None:
         return next((row for row in self.compiled_rows if re.fullmatch(row.name, name)), None)
@@ -64,11 +63,18 @@ class Projects:
         return next((row for row in self._sources if re.fullmatch(row.name, name)), SourceBuild(name))
 
     def variants_among(self, names: list[str]) -> list[list[str]]:
-        return [[name for name in names if re.fullmatch(row.name, name)] for row in self._variants]
+        groups = []
+        for row in self._variants:
+            groups.append([name for name in names if re.fullmatch(row.name, name)])
+        return groups
 
     def in_image(self, reference: str) -> list[str]:
         """The requirements that a Dockerfile's base image stands for."""
-        return [m.expand(row.requirement) for row in self._images if (m := re.search(row.pattern, reference))]
+        requirements = []
+        for row in self._images:
+            if match := re.search(row.pattern, reference):
+                requirements.append(match.expand(row.requirement))
+        return requirements
 
     def from_apt(self, name: str) -> Replacement | None:
         return _applied(self._apt, name)

@@ -97,7 +97,9 @@ def list_source(manifest: Manifest, folder: Path) -> SourceFiles:
 def digests(manifest: Manifest, root: Path, source: SourceFiles) -> dict[str, str]:
     found = {}
     for name in sorted(filter(manifest.keeps, source.files)):
-        found[name] = _digest(root / name) + (_EXECUTABLE if name in source.executables else "")
+        found[name] = _digest(root / name)
+        if name in source.executables:
+            found[name] += _EXECUTABLE
     return found
 
 

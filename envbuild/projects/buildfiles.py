@@ -68,8 +68,11 @@ def _declared(read: Callable[[str], str | None], where: str) -> Declared:
     from email.parser import HeaderParser  # slow to import, and most runs read no build files
 
     toml = parse_toml(read("pyproject.toml") or "", f"{where}/pyproject.toml")
-    project, script, config = (toml.get("project", {}), read("setup.py") or "", _setup_cfg(read("setup.cfg") or ""))
-    call, info = _setup_call(script), HeaderParser().parsestr(read("PKG-INFO") or "")
+    project = toml.get("project", {})
+    script = read("setup.py") or ""
+    config = _setup_cfg(read("setup.cfg") or "")
+    call = _setup_call(script)
+    info = HeaderParser().parsestr(read("PKG-INFO") or "")
     static: list[str] | None = [] if project and "dependencies" not in project.get("dynamic", []) else None
     stated = [
         project.get("dependencies", static),
@@ -77,14 +80,15 @@ def _declared(read: Callable[[str], str | None], where: str) -> Declared:
         _egg_requirements(read("requires.txt") or "") or None,
         call.get("install_requires"),
         config.get("install_requires"),
-        None if "install_requires" in call or "install_requires" in config or project else [],
     ]
+    if not (project or "install_requires" in call or "install_requires" in config):
+        stated.append([])
     extras = project.get("optional-dependencies") or call.get("extras_require") or config.get("extras_require") or {}
     system = toml.get("build-system", {}).get("requires")
     return Declared(
         name=str(project.get("name") or info["Name"] or call.get("name") or config.get("name") or ""),
         version=str(project.get("version") or info["Version"] or call.get("version") or ""),
-        requires=next((_strings(listed) for listed in stated if listed is not None), None),
+        requires=_first_stated(stated),
         extras={canonicalize_name(name): lines and _strings(lines) for name, lines in extras.items()},
         python=str(
             project.get("requires-python") or call.get("python_requires") or config.get("python_requires") or ""
@@ -97,8 +101,17 @@ def _declared(read: Callable[[str], str | None], where: str) -> Declared:
     )
 
 
+def _first_stated(lists: list[Any]) -> list[str] | None:
+    for listed in lists:
+        if listed is not None:
+            return _strings(listed)
+    return None
+
+
 def _strings(listed: Any) -> list[str]:
-    return _lines(listed) if isinstance(listed, str) else [str(item) for item in listed]
+    if isinstance(listed, str):
+        return _lines(listed)
+    return [str(item) for item in listed]
 
 
 def _lines(text: str) -> list[str]:
@@ -110,11 +123,22 @@ def _egg_requirements(text: str) -> list[str]:
     found, condition = [], ""
     for line in _lines(text):
         if line.startswith("["):
-            extra, _, marker = line[1:-1].partition(":")
-            condition = " and ".join(filter(None, [marker and f"({marker})", extra and f'extra == "{extra}"']))
+            condition = _heading_as_marker(line[1:-1])
+        elif condition:
+            found.append(f"{line} ; {condition}")
         else:
-            found.append(f"{line} ; {condition}" if condition else line)
+            found.append(line)
     return found
+
+
+def _heading_as_marker(heading: str) -> str:
+    extra, _, marker = heading.partition(":")
+    conditions = []
+    if marker:
+        conditions.append(f"({marker})")
+    if extra:
+        conditions.append(f'extra == "{extra}"')
+    return " and ".join(conditions)
 
 
 def _listed_in(script: str) -> tuple[str, ...]:
@@ -133,8 +157,13 @@ def _setup_cfg(text: str) -> dict[str, Any]:
         return {}
 
     def section(name: str) -> dict[str, Any]:
-        pairs = parser[name].items() if name in parser else ()
-        return {key: None if value.strip().startswith(("file:", "attr:")) else value for key, value in pairs}
+        if name not in parser:
+            return {}
+        values: dict[str, Any] = {}
+        for key, value in parser[name].items():
+            is_elsewhere = value.strip().startswith(("file:", "attr:"))
+            values[key] = None if is_elsewhere else value
+        return values
 
     return section("metadata") | section("options") | {"extras_require": section("options.extras_require")}
 

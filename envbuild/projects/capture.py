@@ -58,7 +58,10 @@ def as_private(lines: tuple[str, ...], names: list[str]) -> tuple[str, ...]:
     marked = []
     for line in lines:
         name = package_of(line)
-        marked.append(_from_a_file(name, name) if name in names else line)
+        if name in names:
+            marked.append(_from_a_file(name, name))
+        else:
+            marked.append(line)
     return tuple(marked)
 
 
@@ -133,7 +136,8 @@ def _read_distribution(folder: Path, channel: str, matrix: Matrix) -> Iterator[s
     elif origin.get("vcs_info", {}).get("vcs") == "git":
         yield f"{name} @ {git_link(url, origin['vcs_info'].get('commit_id'), folder_within)}"
     elif url.startswith(("http:", "https:")) and "archive_info" in origin:
-        yield f"{name} @ {url}" + (f"#subdirectory={folder_within}" if folder_within else "")
+        fragment = f"#subdirectory={folder_within}" if folder_within else ""
+        yield f"{name} @ {url}{fragment}"
     else:
         yield _from_a_file(name, url)
 
@@ -152,7 +156,8 @@ def _read_conda_package(name: str, release: str, build: str, channel: str, matri
     elif build.startswith("pypi"):
         yield f"{name}=={release}"
     elif is_a_hint or (row and (row.to or row.system)) or ("py" in build and not row):
-        yield f"{CONDA_FORGE if CONDA_FORGE in channel else 'conda'}::{name}=={release}"
+        prefix = CONDA_FORGE if CONDA_FORGE in channel else "conda"
+        yield f"{prefix}::{name}=={release}"
 
 
 def _read_list(text: str, origin: str, matrix: Matrix) -> Iterator[str]:
@@ -173,16 +178,20 @@ def _read_list(text: str, origin: str, matrix: Matrix) -> Iterator[str]:
         yield _python(f"3.{tag[1]}")
 
 
+def _read_file_link(name: str, url: str) -> str:
+    if not re.search(BUILT_FOR_AN_INDEX, url):
+        return _from_a_file(name, url)
+    if wheel := re.search(r"-(\d[^-/]*)-[^/]+\.whl", url):
+        return f"{name}=={wheel[1]}"
+    return name
+
+
 def _read_freeze_line(line: str, origin: str) -> Iterator[str]:
     line = re.sub(r"^(-e|--editable)\s+|\s--hash[= ]\S+", "", line).strip()
     if re.match(_INDEX_OPTION, line):
         yield line
     elif local := re.fullmatch(r"([\w.-]+)\s*@\s*(file:\S+)", line):
-        wheel = re.search(r"-(\d[^-/]*)-[^/]+\.whl", local[2])
-        if not re.search(BUILT_FOR_AN_INDEX, local[2]):
-            yield _from_a_file(local[1], local[2])
-        else:
-            yield f"{local[1]}=={wheel[1]}" if wheel else local[1]
+        yield _read_file_link(local[1], local[2])
     elif re.match(r"(git\+\w+|https?)://", line):
         yield named_link(line, origin)
     elif re.match(r"[./]|file:|[A-Za-z]:\\", line):

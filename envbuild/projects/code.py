@@ -58,17 +58,16 @@ class Code:
     def source(self, path: str) -> SourceFile:
         if path not in self._read:
             try:
-                with (self.tree.root / path).open("rb") as file:
-                    is_notebook = path.lower().endswith(notebook.SUFFIX)
-                    data = (
-                        notebook.as_script(file.read()).encode(errors="replace")
-                        if is_notebook
-                        else file.read(MAX_SOURCE)
-                    )
-                self._read[path] = read_source(data)
+                self._read[path] = read_source(self._read_bytes(path))
             except OSError:
                 self._read[path] = SourceFile()
         return self._read[path]
+
+    def _read_bytes(self, path: str) -> bytes:
+        with (self.tree.root / path).open("rb") as file:
+            if path.lower().endswith(notebook.SUFFIX):
+                return notebook.as_script(file.read()).encode(errors="replace")
+            return file.read(MAX_SOURCE)
 
     def package_of(self, entry: str) -> str:
         """The dotted name of the package that an entry is run in, as with `python -m`. Empty for a plain script."""
@@ -163,10 +162,13 @@ class Code:
             yield from ((file, imported) for imported in imports_among(statements))
             for called in called_by(statements):
                 owner, _, name = called.rpartition(".")
-                holders = [file] if called in starts[file] else []
-                for imported in source.imports if not holders else ():
-                    if imported.module == owner or (owner or name) in imported.names:
-                        holders += self.files_run_by(imported, file, path) or ()
+                if called in starts[file]:
+                    holders = [file]
+                else:
+                    holders = []
+                    for imported in source.imports:
+                        if imported.module == owner or (owner or name) in imported.names:
+                            holders += self.files_run_by(imported, file, path) or ()
                 waiting += [(holder, name) for holder in holders if (holder, name) not in waiting]
 
     def absent(self, module: str, path: Sequence[str] = ()) -> str:
@@ -199,7 +201,9 @@ class Code:
         module = imported.module.lstrip(".")
         if dots := len(imported.module) - len(module):
             folder = posixpath.normpath(posixpath.join(file, *[".."] * dots))
-            return self._run_by(module, imported.names, "" if folder == "." else folder)
+            if folder == ".":
+                folder = ""
+            return self._run_by(module, imported.names, folder)
         top = module.partition(".")[0]
         outside = self.table.is_standard(top) or bool(self.table.providers(module))
         for folder in path:

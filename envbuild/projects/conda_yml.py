@@ -22,14 +22,16 @@ def read_conda(reading: Reading, path: str) -> None:
     for entry in document["dependencies"]:
         if isinstance(entry, dict) and isinstance(entry.get("pip") or [], list) and set(entry) == {"pip"}:
             for line in entry["pip"] or []:
-                read_line(reading, line if isinstance(line, str) else "{...}", path, origin)
+                text = line if isinstance(line, str) else "{...}"
+                read_line(reading, text, path, origin)
         elif isinstance(entry, str):
             read_conda_entry(reading, entry, origin, has_conda_forge)
         else:
             raise BadInput(f"{origin}: a dependency is neither a package nor a `pip:` list.", "Check its indentation.")
     variables = document.get("variables")
-    for name in variables if isinstance(variables, dict) else ():
-        reading.leave_out(f"the variable {name}", origin, "set it under [env] in envbuild.toml")
+    if isinstance(variables, dict):
+        for name in variables:
+            reading.leave_out(f"the variable {name}", origin, "set it under [env] in envbuild.toml")
 
 
 def load_conda_file(text: str, origin: str) -> dict[str, Any]:
@@ -40,7 +42,8 @@ def load_conda_file(text: str, origin: str) -> dict[str, Any]:
         _require_plain(yaml.parse(text, loader), origin)
         document = yaml.load(text, loader)
     except (yaml.YAMLError, RecursionError) as error:
-        where = f" at line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
+        mark = getattr(error, "problem_mark", None)
+        where = f" at line {mark.line + 1}" if mark else ""
         fix = syntax_fix(text, "Check its indentation, which cannot use tabs.")
         raise BadInput(f"{origin} is not valid YAML{where}.", fix) from None
     if not isinstance(document, dict) or not isinstance(document.get("dependencies"), list):
@@ -84,7 +87,8 @@ def read_conda_entry(reading: Reading, entry: str, origin: str, has_conda_forge:
         reading.leave_out(entry, origin, "its version cannot be written for pip")
         reading.missing_tools.append(MissingTool(name, origin))
     else:
-        reading.require((mend.to if mend else name) + versions, origin, from_conda=True)
+        name_for_pip = mend.to if mend else name
+        reading.require(name_for_pip + versions, origin, from_conda=True)
         channel = entry.rpartition("::")[0]
         if channel == CONDA_FORGE or (has_conda_forge and not channel):
             reading.requirements[-1] = reading.requirements[-1]._replace(on_conda_forge=name + versions)

@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from envbuild.matrix.imports import Imports
+from envbuild.projects.sources import as_list
 from envbuild.projects.tree import Tree
 
 _CLASS_KEYS = ("_target_", "class_path", "_component_")
@@ -51,7 +52,9 @@ def named_in_configs(
 
 
 def _default_files(script: ast.Module | None) -> Iterator[str]:
-    for node in ast.walk(script) if script else ():
+    if script is None:
+        return
+    for node in ast.walk(script):
         if isinstance(node, ast.keyword) and node.arg in ("default", "default_config_files"):
             yield from _file_names(node.value)
         elif isinstance(node, ast.Dict):
@@ -69,13 +72,17 @@ def _file_names(node: ast.expr) -> list[str]:
 
 
 def _hydra_configs(script: ast.Module | None) -> Iterator[tuple[str, str]]:
-    for node in ast.walk(script) if script else ():
+    if script is None:
+        return
+    for node in ast.walk(script):
         if isinstance(node, ast.Call) and ast.unparse(node.func) == "hydra.main":
             given = dict(zip(("config_path", "config_name"), node.args, strict=False))
             given |= {keyword.arg or "": keyword.value for keyword in node.keywords}
             texts = {key: str(value.value or "") for key, value in given.items() if isinstance(value, ast.Constant)}
             folder, name = texts.get("config_path", ""), texts.get("config_name", "")
-            yield posixpath.split(folder) if folder.endswith(_SUFFIXES) else (folder, name)  # before Hydra 1.0
+            if folder.endswith(_SUFFIXES):  # before Hydra 1.0
+                folder, name = posixpath.split(folder)
+            yield folder, name
 
 
 def _settings(document: Any) -> Iterator[tuple[str, str]]:
@@ -127,14 +134,18 @@ class _ConfigReader:
 
 def _defaults(listed: Any, folder: str, choices: Mapping[str, str], overrides: dict[str, str]) -> Iterator[str]:
     """The configs that a list of defaults names. Its overrides are added to those given."""
-    for item in listed if isinstance(listed, list) else ():
+    if not isinstance(listed, list):
+        return
+    for item in listed:
         if isinstance(item, str):
             yield posixpath.join(folder, item.partition("@")[0]).lstrip("/")
-        for key, option in item.items() if isinstance(item, dict) else ():
+        if not isinstance(item, dict):
+            continue
+        for key, option in item.items():
             keyword, _, group = str(key).rpartition(" ")
             group = posixpath.join(folder, group.partition("@")[0]).lstrip("/")
             if keyword == "override":
                 overrides[group] = str(option)
             elif f"~{group}" not in choices:
-                options = choices.get(group, option)
-                yield from (f"{group}/{name}" for name in (options if isinstance(options, list) else [options]))
+                for name in as_list(choices.get(group, option)):
+                    yield f"{group}/{name}"

@@ -138,7 +138,8 @@ def _find_all(tree: Tree, patterns: Sequence[str]) -> list[str]:
 
 
 def _find_first(tree: Tree, patterns: Sequence[str]) -> str:
-    return next(iter(_find_all(tree, patterns)), "")
+    found = _find_all(tree, patterns)
+    return found[0] if found else ""
 
 
 def _read(tree: Tree, path: str) -> str:

@@ -70,17 +70,23 @@ class CommandScripts(NamedTuple):
 
 def find_command_scripts(command: Sequence[str], tree: Tree) -> CommandScripts:
     """The script that a training command runs, if it names one, and its words as a shell would split them."""
-    words, folder, code = [word.strip("'\";") for part in command for word in part.split()], "", set(tree.code)
+    words = [word.strip("'\";") for part in command for word in part.split()]
+    folder, code = "", set(tree.code)
     for before, word in pairwise(["", *words]):
         if before == "cd":
             folder = posixpath.join(folder, word)
-        stem = word.replace(".", "/")
-        names = [f"{top}{stem}{end}" for top in ("", "src/") for end in (".py", "/__main__.py")]
-        for name in names if before == "-m" else [word]:
+        names = _files_of_module(word) if before == "-m" else [word]
+        for name in names:
             path = posixpath.normpath(posixpath.join(folder, name))
             if path in code:
                 return CommandScripts([Candidate(LIKELY, path, "the command runs it")], words)
     return CommandScripts([], words)
+
+
+def _files_of_module(module: str) -> list[str]:
+    """The files that `python -m` could run for it."""
+    stem = module.replace(".", "/")
+    return [f"{stem}.py", f"{stem}/__main__.py", f"src/{stem}.py", f"src/{stem}/__main__.py"]
 
 
 def scripts_in(tree: Tree) -> list[str]:
@@ -128,15 +134,16 @@ def _score_script(tree: Tree, path: str, score: float, commands: dict[str, str])
     if _TRAINS.search(text):
         score += 2
         reasons.append("its training code")
-    return Candidate(score, path, f"it looks like the start of training, by {' and '.join(reasons or ['its place'])}")
+    evidence = " and ".join(reasons) or "its place"
+    return Candidate(score, path, f"it looks like the start of training, by {evidence}")
 
 
 def _find_notebooks(tree: Tree, scripts: list[Candidate]) -> list[Candidate]:
     """The notebooks that train, unless a script that can be started does."""
-    if any(
-        _TRAINS.search(text) and _RUNS.search(text) for text in (_start_of(tree, script.path) for script in scripts[:5])
-    ):
-        return []
+    for script in scripts[:5]:
+        text = _start_of(tree, script.path)
+        if _TRAINS.search(text) and _RUNS.search(text):
+            return []
     found = []
     for path in sorted(tree.notebooks, key=lambda path: path.count("/"))[:_READ_AT_MOST]:
         with suppress(OSError):

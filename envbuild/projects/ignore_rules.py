@@ -38,6 +38,7 @@ def read_lines(file: Path) -> list[str]:
 
 def git_rules(lines: Sequence[str], prefix: str = "", ignore_case: bool = False) -> list[IgnoreRule]:
     """`prefix` is the folder that the lines are for, with a slash at its end."""
+    flags = re.DOTALL | re.IGNORECASE if ignore_case else re.DOTALL
     rules = []
     for written in lines:
         line = re.sub(r"(?<!\\) +$", "", written)
@@ -47,9 +48,7 @@ def git_rules(lines: Sequence[str], prefix: str = "", ignore_case: bool = False)
             continue
         anchored = glob if "/" in glob else f"**/{glob}"
         expression = re.escape(prefix) + _expression(re.sub("^/", "", anchored))
-        rules.append(
-            IgnoreRule(re.compile(expression, re.DOTALL | (re.I if ignore_case else 0)), negated, folders_only)
-        )
+        rules.append(IgnoreRule(re.compile(expression, flags), negated, folders_only))
     return rules
 
 
@@ -107,4 +106,5 @@ def _one_of(listed: str) -> str:
             members.append(re.escape(first))
     if not members:
         return "(?!)"
-    return f"(?!/)[{'^' if negated else ''}{''.join(members)}]"
+    caret = "^" if negated else ""
+    return f"(?!/)[{caret}{''.join(members)}]"

@@ -51,7 +51,8 @@ class NamedIndexes:
             if "url" not in row:
                 continue
             url = self._named(row, is_page=row["url"].endswith(".html"))
-            priority = row.get("priority", "secondary" if row.get("secondary") else "primary")
+            implied = "secondary" if row.get("secondary") else "primary"
+            priority = row.get("priority", implied)
             if priority in ("primary", "default") or (priority != "explicit" and url in self._pages):
                 self._search(url, instead_of_default=not keeps_default)
             elif priority != "explicit" and self._is_served(url):

@@ -77,18 +77,28 @@ def parse_install(words: list[str], variables: dict[str, str]) -> Install | None
     return None
 
 
+def _split_option(word: str) -> tuple[str, str]:
+    """The option and its value, from a word such as `--index-url=URL` or `-rFILE`."""
+    if word.startswith("--"):
+        option, _, value = word.partition("=")
+        return option, value
+    return word[:2], word[2:].lstrip("=")
+
+
 def _arguments(name: str, words: list[str]) -> Install:
     """An option that is not known to be a switch takes the next word, unless that is an option too."""
     tool, install = _TOOLS[name], Install(name, [], [])
     while words:
         word = words.pop(0)
-        option, _, value = word.partition("=") if word.startswith("--") else (word[:2], "", word[2:].lstrip("="))
+        option, value = _split_option(word)
         if not word.startswith("-"):
             install.arguments.append(Argument("", word))
         elif option in tool.followed.split():
             if words and not value:
                 value = words.pop(0)
-            install.arguments.append(Argument(_LONG.get(option, option) if name == "pip" else option, value))
+            if name == "pip":
+                option = _LONG.get(option, option)
+            install.arguments.append(Argument(option, value))
         elif not value and not re.fullmatch(tool.switches, word) and words and not words[0].startswith("-"):
             install.passed_over.append(option)
             words.pop(0)

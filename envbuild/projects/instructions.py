@@ -35,7 +35,8 @@ def commands_in(path: str, text: str) -> Iterator[Install]:
     for line in re.sub(r"\\[ \t]*\r?\n", " ", text).splitlines():
         found = _INSTALLS.search(line)
         if not found:
-            prose = line if re.search(r"[A-Za-z]{2}", line) and not line.lstrip().startswith(("`", "~")) else prose
+            if re.search(r"[A-Za-z]{2}", line) and not line.lstrip().startswith(("`", "~")):
+                prose = line
             continue
         if "`" in line:  # the command stands in a sentence of its own
             prose = ""

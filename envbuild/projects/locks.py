@@ -160,8 +160,12 @@ def _with_choices_made(marker: str, extras: tuple[str, ...], groups: tuple[str, 
     """Only a lock's markers may ask which extras and groups were chosen, so those parts become plain truths."""
 
     def decided(match: re.Match[str]) -> str:
-        chosen = canonicalize_name(match[1]) in map(canonicalize_name, extras if match[3] == "extras" else groups)
-        return "os_name == 'posix'" if chosen != bool(match[2]) else "os_name != 'posix'"
+        name, negation, kind = match.groups()
+        chosen = extras if kind == "extras" else groups
+        holds = canonicalize_name(name) in map(canonicalize_name, chosen)
+        if negation:
+            holds = not holds
+        return "os_name == 'posix'" if holds else "os_name != 'posix'"
 
     return re.sub(r"""['"]([\w.-]+)['"]\s+(not\s+)?in\s+(extras|dependency_groups)""", decided, marker)
 

@@ -151,9 +151,11 @@ class _UseReader:
     def _if(self, statement: ast.If) -> None:
         match statement.test:
             case ast.Compare(left=ast.Name(id="__name__"), ops=[ast.Eq()]):
-                self._statements(statement.body if self.is_entry else statement.orelse)
+                taken = statement.body if self.is_entry else statement.orelse
+                self._statements(taken)
             case ast.Constant(value=value):
-                self._statements(statement.body if value else statement.orelse)
+                taken = statement.body if value else statement.orelse
+                self._statements(taken)
             case _:
                 self._branches([statement.body, statement.orelse], self._test(statement.test))
 
@@ -253,8 +255,9 @@ class _UseReader:
             case ast.Subscript(slice=ast.Constant(value=str(module))) if self._path(target.value) == "sys.modules":
                 self.block.patched.add(module)
             case ast.Tuple() | ast.List():
+                unpacked = FLAG if path == FLAG else UNKNOWN
                 for element in target.elts:
-                    self._bind(element, FLAG if path == FLAG else UNKNOWN)
+                    self._bind(element, unpacked)
             case _:
                 self._children(target)
 
@@ -266,8 +269,10 @@ class _UseReader:
         """What a plain dotted name stands for."""
         if isinstance(node, ast.Attribute):
             owner = self._path(node.value)
-            return owner and f"{owner}.{node.attr}"
-        path = self.block.variables.get(node.id, UNKNOWN) if isinstance(node, ast.Name) else UNKNOWN
+            return f"{owner}.{node.attr}" if owner else UNKNOWN
+        if not isinstance(node, ast.Name):
+            return UNKNOWN
+        path = self.block.variables.get(node.id, UNKNOWN)
         return path if _is_path(path) else UNKNOWN
 
     def _expression(self, node: ast.expr) -> str:
@@ -288,7 +293,8 @@ class _UseReader:
                 self._under(self._test(node.test), [node.body, node.orelse])
             case ast.BoolOp():
                 self._expression(node.values[0])
-                self._under(Need.OPTIONAL if self._is_guard(node) else Need.LATER, node.values[1:])
+                need = Need.OPTIONAL if self._is_guard(node) else Need.LATER
+                self._under(need, node.values[1:])
             case ast.Lambda():
                 self._inner(node.args, [ast.Expr(node.body)])
             case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
@@ -315,7 +321,10 @@ class _UseReader:
             self._expression(loop.iter)
             self._bind(loop.target, UNKNOWN)
             need = min([need, *map(self._test, loop.ifs)])
-        self._under(need, [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt])
+        if isinstance(node, ast.DictComp):
+            self._under(need, [node.key, node.value])
+        else:
+            self._under(need, [node.elt])
         self.block.variables = variables
 
     def _chain(self, node: ast.expr) -> str:
@@ -326,7 +335,7 @@ class _UseReader:
                 path = self.block.variables.get(f"self.{name}", UNKNOWN)
             case ast.Attribute(attr=name):
                 owner = self._chain(node.value)
-                path = owner and f"{owner}.{name}"
+                path = f"{owner}.{name}" if owner else UNKNOWN
             case _:
                 return self._expression(node)
         if _is_path(path):

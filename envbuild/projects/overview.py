@@ -45,9 +45,10 @@ def read_overview(request: Request, folder: Path, matrix: Matrix, guess: bool, t
         ]
         entries = [script.path for script in chosen]
         guesses = [Decision("entry", from_root(request, script.path), script.reason, Source.CODE) for script in chosen]
-    others = [path for path in (*(script.path for script in likely.chosen), *likely.others) if path not in entries]
+    candidates = [script.path for script in likely.chosen]
+    candidates += likely.others
     members = {"", *(workspace_member(tree, path) for path in entries)}
-    others = [path for path in others if workspace_member(tree, path) in members]
+    others = [path for path in candidates if path not in entries and workspace_member(tree, path) in members]
     return Overview(tree, code, tuple(entries), code.reach(entries, started.words), code.reach(others), tuple(guesses))
 
 

@@ -73,9 +73,10 @@ def _read_manifest(reading: Reading, path: str, document: dict[str, Any]) -> str
     try:
         environments = {"default": [], **document.get("environments", {})}
         reading.offered_groups.update(map(canonicalize_name, environments))
-        asked = [name for name in environments if canonicalize_name(name) in map(canonicalize_name, reading.groups)]
-        name = next(iter(asked or [name for name in environments if _FOR_A_GPU.fullmatch(name)]), "default")
-        chosen = environments[name] if isinstance(environments[name], dict) else {"features": environments[name]}
+        name = _choose_environment(list(environments), reading.groups)
+        chosen = environments[name]
+        if not isinstance(chosen, dict):
+            chosen = {"features": chosen}
         features = [] if chosen.get("no-default-feature") else [document]
         features += [document.get("feature", {}).get(feature, {}) for feature in chosen.get("features", [])]
         for feature in features:
@@ -83,6 +84,13 @@ def _read_manifest(reading: Reading, path: str, document: dict[str, Any]) -> str
     except (TypeError, AttributeError, KeyError):
         raise BadInput(f"{origin} does not list its dependencies as pixi does.", "Check it with `pixi list`.") from None
     return name
+
+
+def _choose_environment(names: list[str], groups: tuple[str, ...]) -> str:
+    for name in names:
+        if canonicalize_name(name) in map(canonicalize_name, groups):
+            return name
+    return next(filter(_FOR_A_GPU.fullmatch, names), "default")
 
 
 def _read_feature(reading: Reading, path: str, feature: dict[str, Any], workspace: dict[str, Any]) -> None:
@@ -111,4 +119,5 @@ def _read_feature(reading: Reading, path: str, feature: dict[str, Any], workspac
 
 
 def _versions(value: str | dict[str, str]) -> str:
-    return (value if isinstance(value, str) else value.get("version", "*")).removeprefix("*")
+    text = value if isinstance(value, str) else value.get("version", "*")
+    return text.removeprefix("*")

@@ -9,12 +9,12 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from envbuild.projects.sources import as_line, by_name
+from envbuild.projects.sources import as_line, as_list, by_name
 
 
 def poetry_lines(dependencies: dict[str, Any], optional: bool = False) -> Iterator[str]:
     for name, value in dependencies.items():
-        for item in value if isinstance(value, list) else [value]:
+        for item in as_list(value):
             table = {"version": item} if isinstance(item, str) else item
             if name != "python" and (optional or not table.get("optional")):
                 versions = poetry_range(table.get("version", "*"))
@@ -44,7 +44,7 @@ def poetry_tables(poetry: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]
     groups = [group.get("dependencies", {}) for group in poetry.get("group", {}).values()]
     for dependencies in (poetry.get("dependencies", {}), poetry.get("dev-dependencies", {}), *groups):
         for name, value in dependencies.items():
-            for item in value if isinstance(value, list) else [value]:
+            for item in as_list(value):
                 if isinstance(item, dict):
                     yield name, item
 
@@ -62,14 +62,15 @@ def poetry_marker(table: dict[str, Any]) -> str:
 
 def _python_marker(operator: str, number: str) -> str:
     has_a_patch = re.fullmatch(r"\d+\.\d+\.\d+", number)
-    return f'{"python_full_version" if has_a_patch else "python_version"} {operator} "{number}"'
+    variable = "python_full_version" if has_a_patch else "python_version"
+    return f'{variable} {operator} "{number}"'
 
 
 def poetry_range(text: str) -> str:
     """pip has no `||`, so alternatives become the range that spans them, less the series that lie between."""
-    choices = [SpecifierSet(_one_range(choice)) for choice in re.split(r"\|\|?", text)] if "|" in text else []
-    if not choices:
+    if "|" not in text:
         return _one_range(text)
+    choices = [SpecifierSet(_one_range(choice)) for choice in re.split(r"\|\|?", text)]
     choices.sort(key=lambda choice: _bound(choice, (">=", ">", "==")) or Version("0"))
     clauses = [
         str(clause).replace("==", ">=").removesuffix(".*") for clause in choices[0] if clause.operator[0] in ">="

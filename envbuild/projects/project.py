@@ -46,12 +46,10 @@ class Dependency(NamedTuple):
     @property
     def exact(self) -> str:
         """The one release that it allows, if it names one."""
-        pinned = [
-            clause.version
-            for clause in self.requirement.specifier
-            if clause.operator == "==" and "*" not in clause.version
-        ]
-        return next(iter(pinned), "")
+        for clause in self.requirement.specifier:
+            if clause.operator == "==" and "*" not in clause.version:
+                return clause.version
+        return ""
 
 
 class Local(NamedTuple):
@@ -222,8 +220,13 @@ class Reading:
         self.leave_out(name, origin, reason)
 
     def finished(self) -> Project:
-        values = [getattr(self, name) for name in Project._fields]
-        return Project._make(tuple(value) if isinstance(value, list) else value for value in values)
+        values = []
+        for name in Project._fields:
+            value = getattr(self, name)
+            if isinstance(value, list):
+                value = tuple(value)
+            values.append(value)
+        return Project._make(values)
 
     def is_served(self, url: str, file: str, origin: str, is_page: bool) -> bool:
         """Whether a build can reach an index or a page. A folder is recorded, so that nothing stands in for it."""

@@ -21,7 +21,7 @@ from envbuild.projects.poetry import (
 )
 from envbuild.projects.project import Reading, beside, requirement
 from envbuild.projects.requirements_txt import add_local, read_line, read_local, read_requirements
-from envbuild.projects.sources import as_line, by_name, links_of
+from envbuild.projects.sources import as_line, as_list, by_name, links_of
 
 _MAX_MEMBER_DEPTH = 3
 
@@ -77,7 +77,9 @@ class _Pyproject:
     def _default_groups(self) -> list[str]:
         """The groups that `uv sync` installs, but for the development tools."""
         listed = self.uv.get("default-groups", [])
-        return [name for name in (self.groups if listed == "all" else listed) if canonicalize_name(name) != "dev"]
+        if listed == "all":
+            listed = self.groups
+        return [name for name in listed if canonicalize_name(name) != "dev"]
 
     def _read_siblings(self) -> None:
         """A member of a workspace has the members, sources, indexes and settings of a root in a folder above."""
@@ -150,7 +152,9 @@ class _Pyproject:
             return
         self._seen.add(name)
         if files := self._listing_files().get(name):
-            for file in [files] if isinstance(files, str) else files:
+            if isinstance(files, str):
+                files = [files]
+            for file in files:
                 read_requirements(self.reading, beside(self.path, file))
         elif name:
             self._add(self.extras.get(name, []))
@@ -212,14 +216,16 @@ class _Pyproject:
         return next((source for source in linked if source.keys() & {"git", "url", "path"}), {})
 
     def _chosen_sources(self, name: str) -> list[dict[str, Any]]:
-        listed, groups = self.sources.get(name, []), list(map(canonicalize_name, self.reading.groups))
+        groups = list(map(canonicalize_name, self.reading.groups))
         chosen = []
-        for source in listed if isinstance(listed, list) else [listed]:
+        for source in as_list(self.sources.get(name, [])):
             extra, group = (canonicalize_name(source.get(key, "")) for key in ("extra", "group"))
             if extra in ("", *self._seen) and group in ("", *groups):
                 chosen.append(source)
         return chosen
 
     def _is_for_linux(self, source: dict[str, Any]) -> bool:
-        marker = requirement(f"x ; {source['marker']}", self.origin).marker if "marker" in source else None
+        if "marker" not in source:
+            return True
+        marker = requirement(f"x ; {source['marker']}", self.origin).marker
         return not marker or marker.evaluate(LINUX)

@@ -110,7 +110,9 @@ class _NameWalk:
                 self._found.append(ReachedName(use.path, use.keyword, file.path, use.line, runs))
         for imported in block.imports:
             self._add_import(imported, file, is_sure and imported.need is Need.AT_START)
-        for function in list(file.waiting) if is_sure else ():
+        if not is_sure:
+            return
+        for function in list(file.waiting):
             if not function.owner and function.node.name in block.calls:
                 self._add_function(function, file, is_sure=True)
 
@@ -133,7 +135,9 @@ class _NameWalk:
 
 def _attributes(method: UsedFunction, file: _CodeFile) -> Variables:
     """The attributes that the class's `__init__` left on `self`."""
-    for other, block in file.read.items() if method.owner else ():
+    if not method.owner:
+        return {}
+    for other, block in file.read.items():
         if other.owner is method.owner and other.node.name == "__init__":
             return {name: path for name, path in block.variables.items() if name.startswith("self.")}
     return {}

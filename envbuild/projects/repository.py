@@ -42,12 +42,13 @@ def read_repository(top: Path) -> Repository:
         settings[key] = value
     usual = os.path.join(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git", "ignore")
     personal = os.path.expanduser(settings.get("core.excludesfile", usual))
+    ignores_file_modes = settings.get("core.filemode", "").lower() in _FALSE
     return Repository(
         top,
         frozenset(tracked),
         (*read_lines(top / personal), *read_lines(_common_folder(top) / "info" / "exclude")),
         ignore_case=settings.get("core.ignorecase", "false").lower() not in _FALSE,
-        executables=frozenset(executables) if settings.get("core.filemode", "").lower() in _FALSE else None,
+        executables=frozenset(executables) if ignores_file_modes else None,
     )
 
 

@@ -29,12 +29,12 @@ _WITHOUT_EFFECT = ("--require-hashes", "--prefer-binary", "--only-binary", "--us
 def read_requirements(reading: Reading, path: str, constraint: bool = False, within: tuple[str, ...] = ()) -> None:
     if path in within or len(within) >= MAX_INCLUDE_DEPTH:
         how = "includes itself" if path in within else f"is included more than {MAX_INCLUDE_DEPTH} files deep"
-        raise BadInput(
-            f"{reading.shown(path)} {how}.", f"Remove the line in {reading.shown(within[-1])} that names it."
-        )
+        fix = f"Remove the line in {reading.shown(within[-1])} that names it."
+        raise BadInput(f"{reading.shown(path)} {how}.", fix)
     if (path, constraint) not in reading.included:
         reading.started.add(path)
-        for number, line in logical_lines(reading.text(path, reading.shown(within[-1]) if within else "")):
+        named_in = reading.shown(within[-1]) if within else ""
+        for number, line in logical_lines(reading.text(path, named_in)):
             read_line(reading, line, path, f"{reading.shown(path)}:{number}", constraint, (*within, path))
         reading.included.add((path, constraint))
 
@@ -159,7 +159,9 @@ def _read_file_link(
 
 def named_link(url: str, origin: str) -> str:
     """A bare URL names its package in an #egg fragment, in its file name, or by its repository."""
-    url, marker, *_ = [*re.split(r";\s+|\s;", url, maxsplit=1), ""]
+    marker = ""
+    if separator := re.search(r";\s+|\s;", url):
+        url, marker = url[: separator.start()], url[separator.end() :]
     address, _, fragment = url.strip().partition("#")
     egg = re.search(r"egg=([\w.-]+(\[.*?\])?)", fragment)
     path = unquote(urlsplit(address).path)
@@ -170,13 +172,16 @@ def named_link(url: str, origin: str) -> str:
     rest = "&".join(part for part in fragment.split("&") if part and not part.startswith("egg="))
     if rest:
         address += f"#{rest}"
-    return f"{name} @ {address}" + (f" ; {marker}" if marker else "")
+    if marker:
+        return f"{name} @ {address} ; {marker}"
+    return f"{name} @ {address}"
 
 
 def read_local(reading: Reading, folder: str, origin: str, editable: bool, extras: list[str] | None) -> None:
     """A package in the project's tree, and what it requires. With no `extras`, it takes those of the request."""
     package = add_local(reading, folder, origin, editable)
-    chosen = list(map(canonicalize_name, reading.extras if extras is None else extras))
+    asked = reading.extras if extras is None else extras
+    chosen = list(map(canonicalize_name, asked))
     computed = package.requires is None or any(package.extras.get(name) is None for name in chosen)
     if computed and reading.backend:
         package = reading.backend(folder, package) or package

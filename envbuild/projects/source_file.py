@@ -82,15 +82,18 @@ def _imports(body: list[ast.stmt], need: Need) -> Iterator[Import]:
 
 def _blocks(node: ast.stmt) -> Iterator[tuple[list[ast.stmt], Need]]:
     if isinstance(node, ast.Try):
-        guarded = Need.OPTIONAL if any(map(_goes_on_after_a_failed_import, node.handlers)) else Need.AT_START
-        yield [*node.body, *node.orelse], guarded
+        is_guarded = any(map(_goes_on_after_a_failed_import, node.handlers))
+        need = Need.OPTIONAL if is_guarded else Need.AT_START
+        yield [*node.body, *node.orelse], need
         yield [statement for handler in node.handlers for statement in handler.body], Need.OPTIONAL
         yield node.finalbody, Need.AT_START
     elif isinstance(node, ast.If):
         checked = re.search(r"TYPE_CHECKING|available|has_|find_spec|version", ast.unparse(node.test), re.I)
-        yield [*node.body, *node.orelse], Need.OPTIONAL if checked else Need.LATER
+        need = Need.OPTIONAL if checked else Need.LATER
+        yield [*node.body, *node.orelse], need
     elif isinstance(node, ast.With):
-        yield node.body, Need.OPTIONAL if "suppress" in ast.unparse(node.items[0]) else Need.AT_START
+        need = Need.OPTIONAL if "suppress" in ast.unparse(node.items[0]) else Need.AT_START
+        yield node.body, need
     elif isinstance(node, ast.ClassDef):
         yield node.body, Need.AT_START
     elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.For | ast.While):
@@ -108,8 +111,11 @@ def _uses(module: ast.Module, imports: tuple[Import, ...]) -> frozenset[str]:
     for node in ast.walk(module):
         if isinstance(node, ast.Import):
             for alias in node.names:
-                name = alias.asname or alias.name.partition(".")[0]
-                aliases.setdefault(name, set()).add(alias.name if alias.asname else name)
+                if alias.asname:
+                    aliases.setdefault(alias.asname, set()).add(alias.name)
+                else:
+                    top = alias.name.partition(".")[0]
+                    aliases.setdefault(top, set()).add(top)
         elif isinstance(node, ast.Attribute) and (chain := _chain(node)):
             chains.add(chain)
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):

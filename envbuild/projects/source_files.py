@@ -15,10 +15,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
-from envbuild.projects.ignore_rules import IgnoreRule, docker_rules, git_rules, is_matched, read_lines
-from envbuild.projects.repository import Repository, is_repository, read_repository
+from envbuild.projects.git_scope import GitScope, named_folder_scope, top_scope
+from envbuild.projects.ignore_rules import docker_rules, git_rules, is_matched, read_lines
 
 HEAVY = 20 << 20  # bytes, of a file or of a folder with no code
 MAX_WITHOUT_CODE = 5000  # entries in a folder and below it, after which it is taken to be data
@@ -65,37 +64,6 @@ class SourceFiles:
     unreachable: set[str] = field(default_factory=set)  # links that lead out, and what cannot be read
 
 
-class _Scope(NamedTuple):
-    """What git knows of one folder."""
-
-    repository: Repository
-    prefix: str  # the folder's, from the repository's top
-    rules: tuple[IgnoreRule, ...]
-    ignored: bool = False  # so only its tracked files count
-
-    @classmethod
-    def at_top(cls, repository: Repository) -> _Scope:
-        lines = [*repository.excludes, *read_lines(repository.top / ".gitignore")]
-        return cls(repository, "", tuple(git_rules(lines, "", repository.ignore_case)))
-
-    def tracks(self, name: str) -> bool:
-        return self.prefix + name in self.repository.tracked
-
-    def ignores(self, name: str, is_folder: bool = False) -> bool:
-        return self.ignored or is_matched(self.rules, self.prefix + name, is_folder)
-
-    def holds(self, name: str, is_folder: bool = False) -> bool:
-        return self.tracks(name) or not self.ignores(name, is_folder)
-
-    def below(self, name: str) -> _Scope:
-        prefix = f"{self.prefix}{name}/"
-        folder = self.repository.top / prefix
-        if is_repository(folder):
-            return _Scope.at_top(read_repository(folder))
-        own = git_rules(read_lines(folder / ".gitignore"), prefix, self.repository.ignore_case)
-        return _Scope(self.repository, prefix, (*self.rules, *own), self.ignores(name, is_folder=True))
-
-
 @dataclass
 class _Found:
     """The source in one folder and below it."""
@@ -130,11 +98,11 @@ def source_files(
     """
     root = root.resolve()
     walk = _Walk(root, without and without.resolve())
-    at_top = _top_scope(root)
+    at_top = top_scope(root)
     for part in parts:
         if walk.stays_within(root / part):
             prefix = "" if part == "." else f"{part}/"
-            found = walk.folder(root / part, prefix, _scope_of(root / part, at_top), depth=0)
+            found = walk.folder(root / part, prefix, named_folder_scope(root / part, at_top), depth=0)
             walk.source.files.update(found.files)
         else:
             walk.source.unreachable.add(part)
@@ -151,38 +119,6 @@ def source_files(
     return source
 
 
-def not_ignored(root: Path, paths: Sequence[str]) -> list[str]:
-    """The files among these that git holds or would hold."""
-    root = root.resolve()
-    scopes = {"": _scope_of(root, _top_scope(root))}
-
-    def scope_of(folder: str) -> _Scope:
-        if folder not in scopes:
-            parent, name = posixpath.split(folder)
-            scopes[folder] = scope_of(parent).below(name)
-        return scopes[folder]
-
-    return [path for path in paths if scope_of(posixpath.dirname(path)).holds(posixpath.basename(path))]
-
-
-def _top_scope(root: Path) -> _Scope:
-    top = next(filter(is_repository, (root, *root.parents)), None)
-    return _Scope.at_top(read_repository(top) if top else Repository(root))
-
-
-def _scope_of(folder: Path, scope: _Scope) -> _Scope:
-    """A folder that the person named is source, even in a repository that ignores it as a whole."""
-    for name in folder.relative_to(scope.repository.top).parts:
-        scope = scope.below(name)
-    if not scope.prefix or scope.prefix[:-1] in scope.repository.tracked:
-        return scope
-    scope = scope._replace(ignored=False)
-    if scope.ignores("__init__.py"):  # by a rule such as `*`, which says nothing of single files
-        rules = [rule for rule in scope.rules if not rule.pattern.fullmatch(f"{scope.prefix}__init__.py")]
-        return scope._replace(rules=tuple(rules))
-    return scope
-
-
 @dataclass
 class _Walk:
     root: Path
@@ -190,9 +126,10 @@ class _Walk:
     source: SourceFiles = field(default_factory=SourceFiles)
 
     def stays_within(self, path: Path) -> bool:
-        return self.root in (Path(os.path.realpath(path)), *Path(os.path.realpath(path)).parents)
+        real = Path(os.path.realpath(path))
+        return self.root in (real, *real.parents)
 
-    def folder(self, path: Path, prefix: str, scope: _Scope, depth: int) -> _Found:
+    def folder(self, path: Path, prefix: str, scope: GitScope, depth: int) -> _Found:
         files, folders = self._listing(path, prefix, scope)
         found = self._files(files, path, prefix, scope)
         found.entries += len(folders)
@@ -209,7 +146,8 @@ class _Walk:
                 found.add(_Found(below.files, has_code=True))
             else:
                 without_code[name] = below
-                passed += 0 if found.has_code else below.entries
+                if not found.has_code:
+                    passed += below.entries
         for name, below in without_code.items():
             if below.is_data and (found.has_code or not depth):
                 self.source.data = {inner for inner in self.source.data if not inner.startswith(f"{prefix}{name}/")}
@@ -218,7 +156,7 @@ class _Walk:
                 found.add(below)
         return found
 
-    def _listing(self, path: Path, prefix: str, scope: _Scope) -> tuple[list[str], list[str]]:
+    def _listing(self, path: Path, prefix: str, scope: GitScope) -> tuple[list[str], list[str]]:
         """The names of the files and of the folders that git would hold."""
         files: list[str] = []
         folders: list[str] = []
@@ -241,14 +179,16 @@ class _Walk:
                 self.source.secrets.add(prefix + name)
             elif is_folder and not os.access(path / name, os.R_OK | os.X_OK):
                 self.source.unreachable.add(prefix + name)
+            elif is_folder:
+                folders.append(name)
             else:
-                (folders if is_folder else files).append(name)
+                files.append(name)
         return files, folders
 
     def _is_environment(self, folder: Path) -> bool:
         return folder == self.without or any(os.path.lexists(folder / mark) for mark in MARKS_ANOTHER_THING)
 
-    def _files(self, names: list[str], path: Path, prefix: str, scope: _Scope) -> _Found:
+    def _files(self, names: list[str], path: Path, prefix: str, scope: GitScope) -> _Found:
         by_suffix = defaultdict(list)
         for name in names:
             by_suffix[posixpath.splitext(name)[1]].append(name)
@@ -326,9 +266,11 @@ def _holds_private_key(file: Path) -> bool:
     return bool(_PRIVATE_KEY.search(file.read_bytes()))
 
 
-def _is_executable(file: Path, scope: _Scope) -> bool:
+def _is_executable(file: Path, scope: GitScope) -> bool:
     recorded = scope.repository.executables
-    return _has_executable_bit(file) if recorded is None else scope.prefix + file.name in recorded
+    if recorded is None:
+        return _has_executable_bit(file)
+    return scope.prefix + file.name in recorded
 
 
 def _has_executable_bit(file: Path) -> bool:

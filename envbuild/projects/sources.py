@@ -12,12 +12,17 @@ def by_name(table: Mapping[str, Any]) -> dict[str, Any]:
     return {canonicalize_name(name): value for name, value in table.items()}
 
 
+def as_list(value: Any) -> list[Any]:
+    """For a key that takes one value or a list of them."""
+    return value if isinstance(value, list) else [value]
+
+
 def links_of(tool: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
     """The packages that Poetry's or uv's table under [tool] takes from a repository, a link or a folder."""
     tables = {**tool.get("poetry", {}).get("dependencies", {}), **tool.get("uv", {}).get("sources", {})}
     links: dict[str, Mapping[str, Any]] = {}
     for name, value in by_name(tables).items():
-        for table in value if isinstance(value, list) else [value]:
+        for table in as_list(value):
             if isinstance(table, dict) and table.keys() & {"git", "url", "path"}:
                 links.setdefault(name, table)
     return links

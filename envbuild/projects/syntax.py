@@ -78,7 +78,9 @@ def _repaired(data: bytes, row: int) -> bytes:
     # In a statement with a body, a newer Python's string is the likely fault, and the body is worth keeping.
     strings = [found for found in _found("(string) @found", node) if found.start_point.row == row]
     strings = [found for found in strings if isinstance(parse(found.text or b""), SyntaxError)]
-    return _edited(data, [(strings[0], b"()")] if strings else [(node, b"pass")])
+    if strings:
+        return _edited(data, [(strings[0], b"()")])
+    return _edited(data, [(node, b"pass")])
 
 
 def _edited(data: bytes, edits: list[tuple["Node", bytes]]) -> bytes:

@@ -7,7 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from envbuild.projects.source_files import HEAVY, MARKS_ANOTHER_THING, MAX_DEPTH, MAX_WITHOUT_CODE, not_ignored
+from envbuild.projects.git_scope import not_ignored
+from envbuild.projects.source_files import HEAVY, MARKS_ANOTHER_THING, MAX_DEPTH, MAX_WITHOUT_CODE
 
 MAX_ENTRIES = 300_000
 _NOT_SOURCE = ("__pycache__", "node_modules", "site-packages")
@@ -102,7 +103,10 @@ class _TreeWalk:
                 for entry in listing:
                     self.entries += 1
                     has_code = has_code or entry.name.endswith(".py")
-                    (folders if entry.is_dir(follow_symlinks=False) else files).append(entry)
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append(entry)
+                    else:
+                        files.append(entry)
                     if len(files) + len(folders) > MAX_WITHOUT_CODE and not has_code:
                         break
         except OSError as error:

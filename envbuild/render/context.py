@@ -8,7 +8,7 @@ from envbuild.matrix.locate import PACKAGE, shipped
 from envbuild.projects.build_context import MANIFEST, Manifest
 from envbuild.render.lockfiles import WRITTEN
 
-_MODULES = ("build_context", "ignore_rules", "repository", "source_files")
+_MODULES = ("build_context", "git_scope", "ignore_rules", "repository", "source_files")
 
 
 def read_by_the_build(names: Iterable[str]) -> tuple[str, ...]:
