@@ -24,7 +24,8 @@ from envbuild.workflows.check import check_request
 from envbuild.workflows.make import capture, with_paths_from
 from envbuild.workflows.make import make as make_folder
 from envbuild.workflows.make_environment import MakeOptions
-from envbuild.workflows.smoke import SmokeOptions, smoke_folder
+from envbuild.workflows.smoke import smoke_folder
+from envbuild.workflows.smoke_options import SmokeOptions
 from envbuild.world.files import require_replaceable
 
 __all__ = ["BadInput", "audit", "build", "bundle", "check", "install", "make", "run", "smoke"]
@@ -88,20 +89,19 @@ def make(
         raise BadInput("`dry_run` only shows a plan, so it cannot go with `locked` or `measure`.", "Drop one of them.")
     options["requirements"] = requirements
     for key in ("requirements", "checks", "entry", "editable"):
-        paths = options.get(key) or ()
-        options[key] = [str(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
+        options[key] = list(_several(options.get(key) or ()))
     if from_path:
         options["captured"] = capture(str(from_path), load_matrix())
     options["project"] = str(options.get("project") or "")
     folder = Path(out or Path(options["project"], DEFAULT_FOLDER))
-    names = () if isinstance(upgrade, bool) else (upgrade,) if isinstance(upgrade, str) else tuple(upgrade)
+    names = _name_upgrades(upgrade)
     request = with_paths_from(folder, request_from(_given(gpu=gpu, framework=framework, **options), "make()"))
     try:
         chosen = MakeOptions(
-            upgrade is True,
-            names,
-            force,
-            locked,
+            upgrade=upgrade is True,
+            upgrade_packages=names,
+            force=force,
+            locked=locked,
             mend=mend,
             with_files=_several(with_files),
             measure=measure,
@@ -126,10 +126,10 @@ def build(
 ) -> dict[str, Any]:
     """Build a folder's image and audit it. `options` are those of `envbuild build`, such as push=True."""
     _require_known("build", options, _BUILD_OPTIONS)
-    contents = Path(sbom) if sbom else None
+    contents = _optional_path(sbom)
     require_replaceable(contents, SBOM_MARK, force)
     options.setdefault("apt_mirror", environ.get("APT_MIRROR", ""))
-    file = Path(output) if output else None
+    file = _optional_path(output)
     chosen = building.BuildOptions(_several(tags), cold=no_cache, sbom=contents, output=file, force=force, **options)
     try:
         images = building.build_folder(Path(folder), load_matrix(), chosen)
@@ -184,14 +184,16 @@ def smoke(
     _require_known("smoke", options, _SMOKE_OPTIONS)
     if options.get("device", "gpu") not in ("gpu", "cpu"):
         raise BadInput(f"smoke() knows no device {options['device']!r}.", 'Give "gpu" or "cpu".')
-    report = Path(junit) if junit else None
+    report = _optional_path(junit)
     require_replaceable(report, JUNIT_MARK, force)
     scripts = tuple(map(Path, _several(checks)))
     chosen = SmokeOptions(_several(on), only=_several(only), checks=scripts, junit=report, **options)
-    words = command if isinstance(command, str) else tuple(map(str, command))
-    chosen = chosen._replace(command=read_command(words, "`command`") if isinstance(words, str) else words)
+    if isinstance(command, str):
+        chosen = chosen._replace(command=read_command(command, "`command`"))
+    else:
+        chosen = chosen._replace(command=tuple(map(str, command)))
     try:
-        smoked = smoke_folder(Path(folder) if folder else None, load_matrix(), chosen)
+        smoked = smoke_folder(_optional_path(folder), load_matrix(), chosen)
     except EnvbuildError as error:
         return _result_of(error)
     return as_json(smoked.findings, **smoked.fields())
@@ -209,7 +211,7 @@ def run(command: Sequence[_Path], folder: _Path | None = None, **options: Any) -
     table = {key: options.pop(key) for key in RUN_KEYS if key in options}
     chosen = running.RunOptions(settings=read_run_settings(table, "run()"), **options)
     try:
-        ran = running.run(Path(folder) if folder else None, _several(command), load_matrix(), chosen)
+        ran = running.run(_optional_path(folder), _several(command), load_matrix(), chosen)
     except EnvbuildError as error:
         return {**_result_of(error), "status": None, "job": None, "script": None}
     findings = list(ran.findings)
@@ -226,6 +228,18 @@ def _several(value: _Path | Sequence[_Path]) -> tuple[str, ...]:
     if isinstance(value, str | PathLike):
         return (str(value),)
     return tuple(map(str, value))
+
+
+def _name_upgrades(upgrade: bool | Sequence[str]) -> tuple[str, ...]:
+    if isinstance(upgrade, bool):
+        return ()
+    if isinstance(upgrade, str):
+        return (upgrade,)
+    return tuple(upgrade)
+
+
+def _optional_path(path: _Path | None) -> Path | None:
+    return Path(path) if path else None
 
 
 def _require_known(function: str, options: dict[str, Any], known: tuple[str, ...]) -> None:

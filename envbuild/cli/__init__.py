@@ -36,7 +36,10 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return importlib.import_module(f"envbuild.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"envbuild.cli.{cmd_name}").command
+        return command
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -81,7 +84,9 @@ def _run(as_json: bool) -> int:
         return report_error(error, as_json)
     except click.ClickException as error:
         error.show()
-        return report_error(BadInput(error.format_message()), True) if as_json else error.exit_code
+        if as_json:
+            return report_error(BadInput(error.format_message()), as_json)
+        return error.exit_code
     except click.Abort:
         return 128 + signal.SIGINT
     except BrokenPipeError:

@@ -6,7 +6,7 @@ import click
 from envbuild.cli import options
 from envbuild.cli.output import finish
 from envbuild.cli.views.plan import labelled
-from envbuild.diagnose.situation import Situation
+from envbuild.diagnose.situation import ReportedFramework, Situation
 from envbuild.machine.gpus import expand_auto
 from envbuild.matrix.locate import load_matrix
 from envbuild.stack.request import Request
@@ -62,13 +62,14 @@ def _facts_json(situation: Situation) -> dict[str, object]:
         "gpus": [gpu.name for gpu in situation.gpus],
         "driver": situation.driver or None,
         "os": situation.stated_os or None,
-        "frameworks": [
-            {
-                "framework": reported.framework,
-                "version": reported.version,
-                "cuda": reported.cuda or None,
-                "cudnn": reported.cudnn or None,
-            }
-            for reported in situation.with_versions
-        ],
+        "frameworks": [_framework_json(reported) for reported in situation.with_versions],
+    }
+
+
+def _framework_json(reported: ReportedFramework) -> dict[str, object]:
+    return {
+        "framework": reported.framework,
+        "version": reported.version,
+        "cuda": reported.cuda or None,
+        "cudnn": reported.cudnn or None,
     }

@@ -54,5 +54,6 @@ def command(
       envbuild fit --params 760M --gpu gtx1080
       envbuild fit --params 7B --gpu 4090 --precision int4 --lora 40M
     """
-    answer = fit_model(params, lora, gpu, memory, TrainingSetup(0, precision, optimizer, 0, shard, gpus), load_matrix())
+    setup = TrainingSetup(params=0, precision=precision, optimizer=optimizer, shard=shard, gpus=gpus)
+    answer = fit_model(params, lora, gpu, memory, setup, load_matrix())
     return finish(answer.findings, fit_text(answer), json, "", **fit_fields(answer))

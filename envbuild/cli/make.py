@@ -1,6 +1,6 @@
 import shlex
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
@@ -17,6 +17,15 @@ from envbuild.stack.request import DEFAULT_FOLDER, Request
 from envbuild.workflows.inputs import files_read
 from envbuild.workflows.make import MadeFolder, capture, make, with_paths_from
 from envbuild.workflows.make_environment import MakeOptions
+
+
+class _FollowUp(NamedTuple):
+    """What the options ask for once the folder is written."""
+
+    ci: str | None
+    build: bool
+    smoke: bool
+    engine: str
 
 
 @click.command("make", cls=options.TakesACommand)
@@ -76,9 +85,7 @@ from envbuild.workflows.make_environment import MakeOptions
 @click.option("--smoke", is_flag=True, help="Go on to build the image and run the smoke suite.")
 @options.engine
 @options.json
-def command(
-    out: Path | None, mend: bool, locked: bool, upgrade: tuple[str, ...], force: bool, json: bool, **given: Any
-) -> int:
+def command(out: Path | None, json: bool, **given: Any) -> int:
     """Choose a stack that runs on the GPU, lock it, and write a folder.
 
     With only --gpu, it reads the project in the current folder: its dependency files, imports and date.
@@ -93,38 +100,79 @@ def command(
       envbuild make --gpu v100 --driver 535 -r requirements.txt --smoke
       envbuild make --gpu t4 -r environment.yml --as-of 2022-12-31
     """
-    ci, build, smoke, engine = (given.pop(key) for key in ("ci", "build", "smoke", "engine"))
-    with_files, measure, dry_run = given.pop("with_files"), given.pop("measure"), given.pop("dry_run")
-    if dry_run and (locked or ci or build or smoke or measure):
-        message = "--dry-run only shows a plan, so it cannot go with --locked, --ci, --build, --smoke or --measure."
-        raise BadInput(message, "Drop one of them.")
-    if locked and (upgrade or ci or mend or with_files or measure):
-        message = "--locked writes nothing, so it cannot go with --upgrade, --ci, --with, --mend or --measure."
-        raise BadInput(message, "Drop one of them.")
+    has_upgrade = bool(given["upgrade"])
+    chosen = _pop_make_options(given)
+    then = _FollowUp(ci=given.pop("ci"), build=given.pop("build"), smoke=given.pop("smoke"), engine=given.pop("engine"))
+    _refuse_conflicts(chosen, then, has_upgrade)
     out = out or Path(given["project"], DEFAULT_FOLDER)
-    if source := given.pop("source"):
-        given["captured"] = capture(source, load_matrix())
-    request = with_paths_from(out, Request(command=given.pop("words"), **given))
-    names = tuple(name for listed in upgrade for name in listed.split(",") if name)
+    request = _read_request(given, out, chosen.captured_from)
     matrix = load_matrix()
-    chosen = MakeOptions("" in upgrade, names, force, locked, progress, mend, with_files, measure, dry_run, source)
     with showing_time():
         made = make(request, out, matrix, chosen)
+
     findings, text, fields = made.findings, made_text(made), made.fields()
-    if ci and verdict(findings) in (OK, WARN):
+    if then.ci and verdict(findings) in (OK, WARN):
         from envbuild.workflows.ci import write_pipeline
 
-        fields["pipeline"] = write_pipeline(ci, out, force)
+        fields["pipeline"] = write_pipeline(then.ci, out, chosen.force)
         text += f"\nPipeline   {fields['pipeline']}"
-    done = "the folder is up to date." if locked else f"next, run `envbuild build {shlex.quote(str(out))}`."
-    if dry_run:
-        done = "nothing was written."
-    if not (upgrade or locked or mend or measure or dry_run or source or ci or build or smoke or force):
+    done = _choose_last_line(chosen, out)
+    if not has_upgrade and _is_repeatable(chosen, then):
         _remember(made, matrix, json, done)
-    if (build or smoke) and verdict(findings) in (OK, WARN):
+    goes_on = then.build or then.smoke
+    if goes_on and verdict(findings) in (OK, WARN):
         say(text + "\n", err=json)
-        (findings, text), done = _go_on(findings, out, engine, smoke, fields), "done."
-    return finish(findings, text, json, done, lead=bool(text) and not (build or smoke), **fields)
+        findings, text = _build_and_smoke(findings, out, then, fields)
+        done = "done."
+    return finish(findings, text, json, done, lead=bool(text) and not goes_on, **fields)
+
+
+def _pop_make_options(given: dict[str, Any]) -> MakeOptions:
+    upgrade = given.pop("upgrade")
+    return MakeOptions(
+        upgrade="" in upgrade,
+        upgrade_packages=tuple(name for listed in upgrade for name in listed.split(",") if name),
+        force=given.pop("force"),
+        locked=given.pop("locked"),
+        progress=progress,
+        mend=given.pop("mend"),
+        with_files=given.pop("with_files"),
+        measure=given.pop("measure"),
+        dry_run=given.pop("dry_run"),
+        captured_from=given.pop("source"),
+    )
+
+
+def _refuse_conflicts(chosen: MakeOptions, then: _FollowUp, has_upgrade: bool) -> None:
+    if chosen.dry_run and (chosen.locked or then.ci or then.build or then.smoke or chosen.measure):
+        message = "--dry-run only shows a plan, so it cannot go with --locked, --ci, --build, --smoke or --measure."
+        raise BadInput(message, "Drop one of them.")
+    if chosen.locked and (has_upgrade or then.ci or chosen.mend or chosen.with_files or chosen.measure):
+        message = "--locked writes nothing, so it cannot go with --upgrade, --ci, --with, --mend or --measure."
+        raise BadInput(message, "Drop one of them.")
+
+
+def _read_request(given: dict[str, Any], out: Path, captured_from: str) -> Request:
+    if captured_from:
+        given["captured"] = capture(captured_from, load_matrix())
+    return with_paths_from(out, Request(command=given.pop("words"), **given))
+
+
+def _choose_last_line(chosen: MakeOptions, out: Path) -> str:
+    if chosen.dry_run:
+        return "nothing was written."
+    if chosen.locked:
+        return "the folder is up to date."
+    return f"next, run `envbuild build {shlex.quote(str(out))}`."
+
+
+def _is_repeatable(chosen: MakeOptions, then: _FollowUp) -> bool:
+    """Whether printing this answer again could stand for running the command again."""
+    if then.ci or then.build or then.smoke:
+        return False
+    return not (
+        chosen.locked or chosen.mend or chosen.measure or chosen.dry_run or chosen.captured_from or chosen.force
+    )
 
 
 def _remember(made: MadeFolder, matrix: Matrix, json: bool, done: str) -> None:
@@ -136,22 +184,23 @@ def _remember(made: MadeFolder, matrix: Matrix, json: bool, done: str) -> None:
     remember(text, files_read(made.folder, environment.contents.lock, matrix), [made.folder])
 
 
-def _go_on(
-    findings: list[Finding], out: Path, engine: str, smoke: bool, fields: dict[str, Any]
+def _build_and_smoke(
+    findings: list[Finding], out: Path, then: _FollowUp, fields: dict[str, Any]
 ) -> tuple[list[Finding], str]:
     from envbuild.cli.views.build import build_text
     from envbuild.core.errors import EnvbuildError
     from envbuild.workflows.build import BuildOptions, build_fields, build_folder, findings_of
-    from envbuild.workflows.smoke import SmokeOptions, smoke_folder
+    from envbuild.workflows.smoke import smoke_folder
+    from envbuild.workflows.smoke_options import SmokeOptions
 
     text = ""
     try:
-        images = build_folder(out, load_matrix(), BuildOptions(engine=engine, progress=progress))
+        images = build_folder(out, load_matrix(), BuildOptions(engine=then.engine, progress=progress))
         text = build_text(images)
         fields["build"] = build_fields(out, images)
         findings = [*findings, *findings_of(images)]
-        if smoke and verdict(findings) in (OK, WARN):
-            smoked = smoke_folder(out, load_matrix(), SmokeOptions(engine=engine, progress=progress))
+        if then.smoke and verdict(findings) in (OK, WARN):
+            smoked = smoke_folder(out, load_matrix(), SmokeOptions(engine=then.engine, progress=progress))
             text += f"\n\n{smoked.text()}"
             fields["smoke"] = smoked.fields()
             findings += smoked.findings

@@ -60,9 +60,10 @@ def command(
     grids, driver = draw_grids(Request(gpu, framework, driver, pypi_only=pypi_only), every_patch, load_matrix())
     if html:
         write_text(html, grid_page(grids, driver, load_templates()))
-    return finish(
-        [], f"Wrote {html}" if html else grid_text(grids), json, cells=grid_cells(grids), validated=grid_runs(grids)
-    )
+        text = f"Wrote {html}"
+    else:
+        text = grid_text(grids)
+    return finish([], text, json, cells=grid_cells(grids), validated=grid_runs(grids))
 
 
 @command.command()
@@ -91,7 +92,15 @@ def refresh(
     With no --framework, --package or --names it measures them all, and new cuDNN and CUDA wheels.
     It can be interrupted and run again.
     """
-    done = refresh_matrix(framework, packages, into, framework_index, load_matrix(), progress, names)
+    done = refresh_matrix(
+        frameworks=framework,
+        packages=packages,
+        names=names,
+        into=into,
+        framework_index=framework_index,
+        matrix=load_matrix(),
+        progress=progress,
+    )
     text = "The matrix is up to date."
     if done.measured:
         text = f"{len(done.measured)} builds were measured into {done.folder}."

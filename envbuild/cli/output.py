@@ -21,14 +21,14 @@ _COLOURS = {"ok": "green", "pass": "green", "warn": "yellow", "fail": "red", "er
 def say(text: str, err: bool = False) -> None:
     """Colour only on a terminal. Control characters that came from a file or a log are not passed on."""
     text = re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
-    if (sys.stderr if err else sys.stdout).isatty() and not os.environ.get("NO_COLOR"):
-        text = re.sub(
-            rf"^({'|'.join(_COLOURS)})(?=:| {{2}})",
-            lambda m: click.style(m[1], _COLOURS[m[1]], bold=True),
-            text,
-            flags=re.M,
-        )
+    stream = sys.stderr if err else sys.stdout
+    if stream.isatty() and not os.environ.get("NO_COLOR"):
+        text = re.sub(rf"^({'|'.join(_COLOURS)})(?=:| {{2}})", _colour_verdict, text, flags=re.M)
     click.echo(text, err=err)
+
+
+def _colour_verdict(found: re.Match[str]) -> str:
+    return click.style(found[1], _COLOURS[found[1]], bold=True)
 
 
 def progress(text: str) -> None:

@@ -39,7 +39,8 @@ def earlier_answer() -> str | None:
 
 def remember(text: str, read: Iterable[Path], written: Iterable[Path]) -> None:
     """`text` is what the same command would print now. The files under `read` must be older than this run."""
-    inputs, outputs = (sorted({os.path.abspath(path) for path in paths}) for paths in (read, written))
+    inputs = sorted({os.path.abspath(path) for path in read})
+    outputs = sorted({os.path.abspath(path) for path in written})
     below = tuple(os.path.join(folder, "") for folder in outputs)
     before = stamp(inputs, _SECONDS_FOR_A_PROJECT, lambda file: not file.startswith(below))
     if not before.digest or before.newest >= STARTED:

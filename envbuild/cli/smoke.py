@@ -9,7 +9,8 @@ from envbuild.matrix.locate import load_matrix
 from envbuild.suite import views
 from envbuild.suite.config import DEFAULT_TIMEOUT
 from envbuild.suite.trial.records import DEFAULT_STEPS
-from envbuild.workflows.smoke import SmokeOptions, smoke_folder
+from envbuild.workflows.smoke import smoke_folder
+from envbuild.workflows.smoke_options import SmokeOptions
 from envbuild.world.files import require_replaceable
 
 SECONDS = click.FloatRange(0.1, 1e6)

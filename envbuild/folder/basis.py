@@ -53,21 +53,17 @@ def digest_files(request: Request, folder: Path, matrix: Matrix) -> str:
     constraints = [line for line in project.constraints if line.source is Source.PROJECT]
     lists = (project.requirements, constraints, project.overrides, project.locked, project.locked_links.values())
     places = (project.indexes, project.last_indexes, project.instead_of_default, project.pages)
-    steps = {"steps": project.steps} if project.steps else {}
-    return digest(
-        steps
-        | {
-            "lines": [_spell(lines) for lines in lists],
-            "places": [[redact(url) for url in urls] for urls in places],
-            "sourced": sorted(
-                (sourced.name, redact(sourced.place), sourced.marker, sourced.unless_public)
-                for sourced in project.sourced
-            ),
-            "own": [(local, build_settings(from_folder(folder, local.path))) for local in project.locals],
-            "system": [project.system, project.private, project.python, project.python_hint, project.cuda_hint],
-            "flags": [project.prereleases, project.no_index],
-        }
-    )
+    sources = [
+        (sourced.name, redact(sourced.place), sourced.marker, sourced.unless_public) for sourced in project.sourced
+    ]
+    facts: dict[str, object] = {"steps": project.steps} if project.steps else {}
+    facts["lines"] = [_spell(lines) for lines in lists]
+    facts["places"] = [list(map(redact, urls)) for urls in places]
+    facts["sourced"] = sorted(sources)
+    facts["own"] = [(local, build_settings(from_folder(folder, local.path))) for local in project.locals]
+    facts["system"] = [project.system, project.private, project.python, project.python_hint, project.cuda_hint]
+    facts["flags"] = [project.prereleases, project.no_index]
+    return digest(facts)
 
 
 def _spell(lines: Iterable[Dependency]) -> list[tuple[str, bool, list[str]]]:

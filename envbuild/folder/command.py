@@ -20,13 +20,18 @@ def read_command(value: str | tuple[str, ...], where: str) -> tuple[str, ...]:
     if any(re.search("[\x00\ud800-\udfff]", word) for word in typed):
         raise BadInput(f"{where} holds a character that is not text.", "Remove it.")
     _require_no_secret(typed, where)
-    return ("sh", "-c", value) if isinstance(value, str) and _FOR_A_SHELL.search(value) else typed
+    if isinstance(value, str) and _FOR_A_SHELL.search(value):
+        return "sh", "-c", value
+    return typed
 
 
 def _require_no_secret(command: tuple[str, ...], where: str) -> None:
     words = [word.strip("'\"") for part in command for word in part.split()]
     pairs = [(name, value) for name, value in pairwise(words) if name.startswith("--") and "=" not in name]
-    pairs += [("", word) for word in words] + [word.partition("=")[::2] for word in words]
+    pairs += [("", word) for word in words]
+    for word in words:
+        name, _, value = word.partition("=")
+        pairs.append((name, value))
     for name, value in pairs:
         plain = re.sub(r"\W", "_", name.lstrip("-"))
         names_a_field = plain.lower().endswith("_key") and len(value) < 20  # as --monitor_key val_loss does

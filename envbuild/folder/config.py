@@ -55,7 +55,8 @@ def _decisions_from(reasons: dict[str, str], request: Request) -> tuple[Decision
     decisions = []
     for line, reason in reasons.items():
         key, _, value = line.partition(" = ")
-        decisions.append(Decision(key, value, reason, Source.HISTORY if key == "as_of" else Source.MEND))
+        source = Source.HISTORY if key == "as_of" else Source.MEND
+        decisions.append(Decision(key, value, reason, source))
     return still_held(request, migrate_decisions(decisions))
 
 
@@ -68,11 +69,7 @@ def parse_config(text: str, where: str) -> Config:
             f"{where} is not valid TOML: {error}.", syntax_fix(text, 'Put text in quotes, as in driver = "535.104.05".')
         ) from None
     table = {key.replace("-", "_").lower(): value for key, value in table.items()}
-    matrix = table.pop("matrix", {})
-    matrix = {key.lower(): value for key, value in matrix.items()} if isinstance(matrix, dict) else None
-    if matrix is None or set(matrix) - {"gpu", "framework"}:
-        raise BadInput(f"{where}: [matrix] takes the lists `gpu` and `framework`.", "Correct that table.")
-    lists = {key: _parse_texts(value, f"{where}: matrix.{key}") for key, value in matrix.items()}
+    lists = _parse_matrix(table.pop("matrix", {}), where)
     reasons = table.pop("reasons", {})
     if not isinstance(reasons, dict) or not all(isinstance(reason, str) for reason in reasons.values()):
         raise BadInput(f"{where}: [reasons] takes lines of text.", "Correct that table, or remove it.")
@@ -80,7 +77,14 @@ def parse_config(text: str, where: str) -> Config:
     with_files = _parse_with(table.pop("with", []), f"{where}: `with`")
     request = request_from(table, where)
     request = request._replace(decisions=_decisions_from(reasons, request))
-    return Config(request, lists, text.startswith(_MEMBER_HEADER), run, with_files)
+    return Config(request, matrix=lists, member=text.startswith(_MEMBER_HEADER), run=run, with_files=with_files)
+
+
+def _parse_matrix(table: Any, where: str) -> dict[str, tuple[str, ...]]:
+    if not isinstance(table, dict) or any(key.lower() not in ("gpu", "framework") for key in table):
+        raise BadInput(f"{where}: [matrix] takes the lists `gpu` and `framework`.", "Correct that table.")
+    lists = {key.lower(): value for key, value in table.items()}
+    return {key: _parse_texts(value, f"{where}: matrix.{key}") for key, value in lists.items()}
 
 
 def parse_config_unless_damaged(text: str | None) -> Config | None:
@@ -160,7 +164,8 @@ def _parse_value(key: str, value: Any, where: str) -> Any:
     if key == "env":
         return _parse_variables(value, where)
     if key == "command":
-        return read_command(value if isinstance(value, str) else _parse_texts(value, where), where)
+        command = value if isinstance(value, str) else _parse_texts(value, where)
+        return read_command(command, where)
     if isinstance(default, bool):
         if not isinstance(value, bool):
             raise BadInput(f"{where} must be true or false, without quotes.", "Correct that line.")
@@ -173,7 +178,9 @@ def _parse_value(key: str, value: Any, where: str) -> Any:
     if key == "framework":  # format 1 writes several as "torch ; jax"
         names = ";".join(_parse_texts(value, where)).split(";")
         return tuple(name.strip() for name in names if name.strip())
-    return _parse_texts(value, where) if isinstance(default, tuple) else _parse_text(value, where)
+    if isinstance(default, tuple):
+        return _parse_texts(value, where)
+    return _parse_text(value, where)
 
 
 def _parse_text(value: Any, where: str) -> str:
@@ -183,16 +190,19 @@ def _parse_text(value: Any, where: str) -> str:
 
 
 def _parse_texts(value: Any, where: str) -> tuple[str, ...]:
-    return tuple(_parse_text(item, where) for item in (value if isinstance(value, list | tuple) else [value]))
+    items = value if isinstance(value, list | tuple) else [value]
+    return tuple(_parse_text(item, where) for item in items)
 
 
 def _parse_variables(table: Any, where: str) -> tuple[tuple[str, str], ...]:
     if not isinstance(table, dict):
         raise BadInput(f"{where} must be a table.", 'Write [env], then lines such as HF_HOME = "/workspace/.cache".')
-    pairs = [
-        (name, str(v).lower() if isinstance(v, bool) else _parse_text(v, f"{where}.{name}"))
-        for name, v in table.items()
-    ]
+    pairs = []
+    for name, value in table.items():
+        if isinstance(value, bool):
+            pairs.append((name, str(value).lower()))
+        else:
+            pairs.append((name, _parse_text(value, f"{where}.{name}")))
     for name, value in pairs:
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
             raise BadInput(f"{where}: {name!r} is not a variable name.", "Use letters, digits and underscores.")

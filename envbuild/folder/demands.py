@@ -45,8 +45,10 @@ class Demands(NamedTuple):
 
     def declared(self, package: str = "") -> set[str]:
         """The lines of the project's files, or those on one package."""
-        groups = (self.required, self.constrained, self.overridden, self.locked)
-        every = {line for group in groups for lines in group.values() for line in lines}
+        every: set[str] = set()
+        for group in (self.required, self.constrained, self.overridden, self.locked):
+            for lines in group.values():
+                every.update(lines)
         return {line for line in every if package in ("", package_of(line))}
 
 

@@ -23,6 +23,8 @@ def layer_names(pins: Pins, plan: Plan, others: tuple[Stack, ...], matrix: Matri
     def layer(name: str) -> str:
         if matrix.packages.is_cuda(name):
             return "cuda"
-        return "framework" if matrix.packages.is_framework(name) else "support" if name in support else "project"
+        if matrix.packages.is_framework(name):
+            return "framework"
+        return "support" if name in support else "project"
 
     return {name: layer(name) for name in pins}

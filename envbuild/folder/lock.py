@@ -57,12 +57,13 @@ def fingerprint(text: str) -> str:
 
 
 def format_lock(lock: Lock) -> str:
+    plan = None if lock.environments else _plan_table(lock.plan)
     table = {
         "format": FORMAT,
         "written_by": f"envbuild {__version__}",
         "environments": lock.environments,
         "request": request_table(lock.request),
-        "plan": None if lock.environments else _plan_table(lock.plan),
+        "plan": plan,
         "image": lock.image and {"name": lock.image, "context": lock.context},
         "base": lock.base_image and {"image": lock.base_image, "digest": lock.base_digest},
         "system": lock.system_date and {"date": lock.system_date, "packages": lock.system_packages},
@@ -73,9 +74,8 @@ def format_lock(lock: Lock) -> str:
         "inputs": lock.inputs,
         "files": lock.files,
     }
-    return "# Written by envbuild. Do not edit.\n" + tomli_w.dumps(
-        {key: value for key, value in table.items() if value}
-    )
+    filled = {key: value for key, value in table.items() if value}
+    return "# Written by envbuild. Do not edit.\n" + tomli_w.dumps(filled)
 
 
 def _plan_table(plan: LockedPlan) -> dict[str, Any]:
@@ -102,21 +102,25 @@ def parse_lock(text: str, where: str) -> Lock:
 def _lock_from(table: dict[str, Any], where: str) -> Lock:
     image, base, system = (table.get(key, {}) for key in ("image", "base", "system"))
     decisions = tuple(map(_decision_from, table.get("decision", ())))
+    request = request_from(table.get("request", {}), where)._replace(decisions=decisions)
+    plan = LockedPlan() if table.get("environments") else LockedPlan.from_table(table["plan"])
+    recipe = Recipe.from_table(table["install"]) if "install" in table else None
+    basis = Basis(**table["basis"]) if "basis" in table else None
     return Lock(
-        request_from(table.get("request", {}), where)._replace(decisions=decisions),
-        dict(table["files"]),
-        dict(table.get("inputs", {})),
-        LockedPlan() if table.get("environments") else LockedPlan.from_table(table["plan"]),
-        image.get("name", ""),
-        image.get("context", "."),
-        base.get("image", ""),
-        base.get("digest", ""),
-        system.get("date", ""),
-        tuple(system.get("packages", ())),
-        tuple(table.get("environments", ())),
-        Recipe.from_table(table["install"]) if "install" in table else None,
-        Basis(**table["basis"]) if "basis" in table else None,
-        Demands.from_table(table.get("demands", {})),
+        request,
+        files=dict(table["files"]),
+        inputs=dict(table.get("inputs", {})),
+        plan=plan,
+        image=image.get("name", ""),
+        context=image.get("context", "."),
+        base_image=base.get("image", ""),
+        base_digest=base.get("digest", ""),
+        system_date=system.get("date", ""),
+        system_packages=tuple(system.get("packages", ())),
+        environments=tuple(table.get("environments", ())),
+        recipe=recipe,
+        basis=basis,
+        demands=Demands.from_table(table.get("demands", {})),
     )
 
 
@@ -139,9 +143,10 @@ def _is_sound(lock: Lock) -> bool:
         (r"\d{8}T\d{6}Z", lock.system_date),
         (r"linux/\w+", plan.platform),
         (r"[\w-]+", plan.framework),
-        *((r"\d+(\.\w+)*", number) for number in (plan.version, plan.cuda, plan.python)),
-        *((r"\d+\.\d", gpu.capability) for gpu in plan.gpus),
-        *((r".+", gpu.name) for gpu in plan.gpus),
-        *((r"[A-Za-z_]\w*", name) for name, _ in (lock.recipe.variables if lock.recipe else ())),
     ]
+    forms += [(r"\d+(\.\w+)*", number) for number in (plan.version, plan.cuda, plan.python)]
+    forms += [(r"\d+\.\d", gpu.capability) for gpu in plan.gpus]
+    forms += [(r".+", gpu.name) for gpu in plan.gpus]
+    if lock.recipe:
+        forms += [(r"[A-Za-z_]\w*", name) for name, _ in lock.recipe.variables]
     return bool(plan.gpus) and all(re.fullmatch(form, value, re.ASCII) for form, value in forms)

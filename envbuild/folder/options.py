@@ -51,11 +51,13 @@ def _with_options(config: Config, given: Request) -> Asked:
     request = withdraw(request, [decision for decision in request.decisions if decision.key in changes])
     if not (given.gpu and (given.framework or given.requirements or given.project)):
         return Asked(config._replace(request=request._replace(**changes)))
-    unnamed = {key: value for key in OPTIONS if key not in changes and (value := getattr(persons_part(request), key))}
+    persons = persons_part(request)
+    unnamed = {key: getattr(persons, key) for key in OPTIONS if key not in changes and getattr(persons, key)}
     dropped = [key for key in unnamed if key in _OF_THE_STACK]
-    notes = [
-        f"{CONFIG} no longer has {_setting(key, unnamed.pop(key))}, since a new stack was asked for." for key in dropped
-    ]
+    notes = []
+    for key in dropped:
+        setting = _setting(key, unnamed.pop(key))
+        notes.append(f"{CONFIG} no longer has {setting}, since a new stack was asked for.")
     if config.matrix:
         notes.append(f"{CONFIG} no longer has its [matrix], since one stack was asked for.")
     if unnamed:

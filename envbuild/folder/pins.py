@@ -31,16 +31,22 @@ Pins = dict[str, Pin]
 def parse_pins(text: str) -> Pins:
     pins = {}
     for entry in re.split(r"\n(?=\S)", text):
-        if head := re.match(r"([a-z0-9][\w.-]*)(?:\[.*?\])?(?:==(\S+)| @ (\S+))", entry):
-            index = re.search(r"# from (\S+)", entry)
-            pins[head[1]] = Pin(
-                head[1],
-                head[2] or "",
-                head[3] or "",
-                tuple(re.findall(r"--hash=(sha256:[0-9a-f]{64})", entry)),
-                tuple(re.findall(r"# (?:via|  )\s*([a-z0-9][\w.-]*)$", entry, re.M)),
-                redact(index[1]).rstrip("" if head[3] else "/") if index else "",
-            )
+        head = re.match(r"([a-z0-9][\w.-]*)(?:\[.*?\])?(?:==(\S+)| @ (\S+))", entry)
+        if not head:
+            continue
+        name, version, url = head.groups(default="")
+        index = re.search(r"# from (\S+)", entry)
+        source = redact(index[1]) if index else ""
+        if not url:
+            source = source.rstrip("/")
+        pins[name] = Pin(
+            name,
+            version=version,
+            url=url,
+            hashes=tuple(re.findall(r"--hash=(sha256:[0-9a-f]{64})", entry)),
+            via=tuple(re.findall(r"# (?:via|  )\s*([a-z0-9][\w.-]*)$", entry, re.M)),
+            source=source,
+        )
     return pins
 
 

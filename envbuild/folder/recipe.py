@@ -45,11 +45,11 @@ class Recipe(NamedTuple):
             return tuple((name, str(value)) for name, value in table.get(key, {}).items())
 
         return cls(
-            variables("variables"),
-            variables("cuda_variables"),
-            variables("editable_variables"),
-            tuple(OwnPackage(**package) for package in table.get("packages", ())),
-            tuple(map(str, table.get("headers", ()))),
-            bool(table.get("nvcc_stays")),
-            bool(table.get("lenient")),
+            variables=variables("variables"),
+            cuda_variables=variables("cuda_variables"),
+            editable_variables=variables("editable_variables"),
+            packages=tuple(OwnPackage(**package) for package in table.get("packages", ())),
+            headers=tuple(map(str, table.get("headers", ()))),
+            nvcc_stays=bool(table.get("nvcc_stays")),
+            lenient=bool(table.get("lenient")),
         )

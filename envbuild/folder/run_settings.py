@@ -37,7 +37,8 @@ class Mount(NamedTuple):
 
     def option(self) -> str:
         """The value of --mount, which Docker, Podman and Apptainer all read as one row of CSV."""
-        fields = ["type=volume" if self.volume else "type=bind", f"source={self.source}", f"destination={self.target}"]
+        kind = "volume" if self.volume else "bind"
+        fields = [f"type={kind}", f"source={self.source}", f"destination={self.target}"]
         if self.read_only:
             fields.append("ro")
         row = io.StringIO()

@@ -47,9 +47,9 @@ def write_folder(folder: Path, contents: Mapping[str, Contents], force: bool) ->
     with held(folder) as descriptors:
         change = _plan_change(folder, contents, force)  # only now, since another run may have finished meanwhile
         if change.lost and not force:
+            verb = "was" if len(change.lost) == 1 else "were"
             raise BadInput(
-                f"{', '.join(change.lost)} in {folder} {'was' if len(change.lost) == 1 else 'were'} written or "
-                "edited by someone else. Nothing was changed.",
+                f"{', '.join(change.lost)} in {folder} {verb} written or edited by someone else. Nothing was changed.",
                 f"Put your change into {CONFIG} and run `envbuild make --out` with no other option, choose "
                 "another --out, or overwrite with --force.",
             )
@@ -59,7 +59,8 @@ def write_folder(folder: Path, contents: Mapping[str, Contents], force: bool) ->
 def _plan_change(folder: Path, contents: Mapping[str, Contents], force: bool) -> _Change:
     before = read_lock_unless_damaged(folder, force)
     whole = _Change({}, [], [])
-    for part in dict.fromkeys([*contents, *(before.environments if before else ())]):
+    earlier_parts = before.environments if before else ()
+    for part in dict.fromkeys([*contents, *earlier_parts]):
         files, stale, lost = _plan_environment_change(folder / part, contents.get(part), force)
         whole.files.update({posixpath.join(part, name): text for name, text in files.items()})
         whole.stale.extend(posixpath.join(part, name) for name in stale)
@@ -70,11 +71,15 @@ def _plan_change(folder: Path, contents: Mapping[str, Contents], force: bool) ->
 def _plan_environment_change(folder: Path, contents: Contents | None, force: bool) -> _Change:
     """With no contents, the environment is removed."""
     before = read_lock_unless_damaged(folder, force)
-    recorded, files = before.files if before else {}, contents.files if contents else {}
+    recorded = before.files if before else {}
+    files = contents.files if contents else {}
     stale = [name for name in recorded if name not in files]
     if _would_be_lost(read_text(folder / README), files.get(README), recorded.get(README)):  # a team's own stays
         files = {name: text for name, text in files.items() if name != README}
-    lost = [n for n in (*files, *stale) if _would_be_lost(read_text(folder / n), files.get(n), recorded.get(n))]
+    lost = []
+    for name in (*files, *stale):
+        if _would_be_lost(read_text(folder / name), files.get(name), recorded.get(name)):
+            lost.append(name)
     written = read_text(folder / CONFIG)
     found = parse_config_unless_damaged(written)
     # Options may change a file that has nothing but its settings. A member's is ours alone.
@@ -89,8 +94,11 @@ def _plan_environment_change(folder: Path, contents: Contents | None, force: boo
     if contents is None:
         return _Change({}, [*stale, CONFIG, LOCK], lost)
     lock = contents.lock._replace(files={name: fingerprint(text) for name, text in sorted(files.items())})
-    config = {} if found == contents.config else {CONFIG: edited or format_config(contents.config)}
-    return _Change({**files, **config, LOCK: format_lock(lock)}, stale, lost)
+    to_write = dict(files)
+    if found != contents.config:
+        to_write[CONFIG] = edited or format_config(contents.config)
+    to_write[LOCK] = format_lock(lock)
+    return _Change(to_write, stale, lost)
 
 
 def _would_be_lost(present: str | None, new: str | None, recorded: str | None) -> bool:

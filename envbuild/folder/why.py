@@ -27,8 +27,10 @@ class Why(NamedTuple):
     held_by: list[Reason]  # the strongest first
 
     def as_json(self) -> dict[str, Any]:
-        reasons = {key: [reason._asdict() for reason in getattr(self, key)] for key in ("required_by", "held_by")}
-        return self._asdict() | reasons
+        fields = self._asdict()
+        fields["required_by"] = [reason._asdict() for reason in self.required_by]
+        fields["held_by"] = [reason._asdict() for reason in self.held_by]
+        return fields
 
 
 def explain(name: str, folder: Path) -> Why | None:

@@ -41,7 +41,8 @@ def assemble(parts: Parts, folder: Path, kept: PreviousLock, bases: Bases, resol
     # Unless it is read whole, a project's editable packages are only put on the path, which no extension can be.
     built = tuple(local for local in locals if not local.editable or (local.cuda and not overview))
     live = tuple(local for local in locals if local not in built)
-    sources = plan_sources(resolution, built, live if overview else (), kept, resolver)
+    installed_live = live if overview else ()
+    sources = plan_sources(resolution, built, installed_live, kept, resolver)
     base = bases.pin(base_image(plan, sources.gcc, matrix))
     system, reasons = _system(resolution, sources, project, matrix)
     notes = [*plan.notes, *_set_aside(dependencies, resolution.pins), *reasons, *sources.notes]
@@ -50,7 +51,7 @@ def assemble(parts: Parts, folder: Path, kept: PreviousLock, bases: Bases, resol
     if overview:
         import_roots += [root or "." for root in overview.code.roots]
     if built or request.source or overview:
-        installed = [*(local._replace(editable=False) for local in built), *(live if overview else ())]
+        installed = [*(local._replace(editable=False) for local in built), *installed_live]
         context = context_for(request, places, project.texts, installed)
     locked = [*resolution.pins.values(), *sources.tools.values(), *sources.editable_tools.values()]
     locked += sources.nvcc_headers.values()
@@ -88,7 +89,9 @@ def _workspace(overview: Overview, editable: tuple[Local, ...], kept: PreviousLo
         return Workspace(entries, editable, ())
     # The version stays like a pin, since another clone may lack the tag that it came from.
     names = matrix.packages.rules.version_variables
-    before = dict(kept.lock.recipe.editable_variables) if kept.lock and kept.lock.recipe else {}
+    before = {}
+    if kept.lock and kept.lock.recipe:
+        before = dict(kept.lock.recipe.editable_variables)
     number = before.get(names[0], "")
     if not re.fullmatch(r"[\d.]+", number):
         number = last_version(overview.tree)

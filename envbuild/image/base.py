@@ -55,12 +55,12 @@ def pin_base(image: str, platform: Platform, kept: Lock | None, settings: Settin
     except registry.Unavailable as error:
         message = f"The base image {image} is written by its tag, so it can change between builds ({error})."
         fix = "Run this again where the registry can be reached, or give --base-image with a digest."
-        return PinnedBase(
-            name, "", kept.system_date if kept and same else today, (Finding("base-unpinned", WARN, message, fix),)
-        )
+        date = kept.system_date if kept and same else today
+        return PinnedBase(name, digest="", system_date=date, findings=(Finding("base-unpinned", WARN, message, fix),))
     # Packages older than the base could not be installed over it.
     built = re.fullmatch(r"(\d{4})-(\d\d)-(\d\dT\d\d):(\d\d):(\d\d)[\d.]*Z", created)
-    return PinnedBase(name, digest, max(today, "".join(built.groups()) + "Z" if built else ""))
+    built_at = "".join(built.groups()) + "Z" if built else ""
+    return PinnedBase(name, digest, max(today, built_at))
 
 
 def judge_base(image: str, python: str, matrix: Matrix) -> list[Finding]:

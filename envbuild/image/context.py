@@ -50,10 +50,11 @@ class Places(NamedTuple):
 
 def context_for(request: Request, places: Places, texts: Mapping[str, str], packages: list[Local]) -> Context:
     """`texts` are the dependency files, and `packages` those that the build installs from the project."""
+    editable = [local for local in packages if local.editable]
     manifest = _manifest(request, places, texts)._replace(
         built=tuple(local.path for local in packages if not local.editable),
-        compiled=tuple(local.path for local in packages if local.editable and (local.native or local.cuda)),
-        build_settings={local.path: build_settings(places.root / local.path) for local in packages if local.editable},
+        compiled=tuple(local.path for local in editable if local.native or local.cuda),
+        build_settings={local.path: build_settings(places.root / local.path) for local in editable},
     )
     top = Path(os.path.relpath(os.path.commonpath(places), places.folder)).as_posix()
     if not (manifest.copied or manifest.built or manifest.compiled):

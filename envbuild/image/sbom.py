@@ -6,22 +6,19 @@ from urllib.parse import quote
 
 from envbuild import __version__
 from envbuild.folder.lock import Lock
-from envbuild.folder.pins import Pins
+from envbuild.folder.pins import Pin, Pins
 
 SBOM_MARK = '"name": "envbuild"'
 
 
 def cyclonedx(lock: Lock, pins: Pins, conda: list[str], dpkg_status: str) -> dict[str, Any]:
     """It has no time or serial number, so one image always gives the same bytes."""
-    base = {"type": "container", "name": lock.base_image, **({"version": lock.base_digest} if lock.base_digest else {})}
+    base = {"type": "container", "name": lock.base_image}
+    if lock.base_digest:
+        base["version"] = lock.base_digest
     components = [base]
     for pin in sorted(pins.values()):
-        where = (
-            f"@{quote(pin.version)}"
-            if pin.version
-            else f"?{'vcs' if pin.url.startswith('git+') else 'download'}_url={quote(pin.url, safe='')}"
-        )
-        components.append(_library(pin.name, pin.version, f"pkg:pypi/{pin.name}{where}"))
+        components.append(_library(pin.name, pin.version, _format_purl(pin)))
     for link in conda:
         name, version, build = re.sub(r"\.(conda|tar\.bz2)#.*", "", link.rpartition("/")[2]).rsplit("-", 2)
         components.append(_library(name, version, f"pkg:conda/{name}@{version}?build={build}&channel=conda-forge"))
@@ -44,5 +41,15 @@ def cyclonedx(lock: Lock, pins: Pins, conda: list[str], dpkg_status: str) -> dic
     }
 
 
+def _format_purl(pin: Pin) -> str:
+    if pin.version:
+        return f"pkg:pypi/{pin.name}@{quote(pin.version)}"
+    qualifier = "vcs_url" if pin.url.startswith("git+") else "download_url"
+    return f"pkg:pypi/{pin.name}?{qualifier}={quote(pin.url, safe='')}"
+
+
 def _library(name: str, version: str, purl: str) -> dict[str, str]:
-    return {"type": "library", "name": name, **({"version": version} if version else {}), "purl": purl, "bom-ref": purl}
+    component = {"type": "library", "name": name}
+    if version:
+        component["version"] = version
+    return component | {"purl": purl, "bom-ref": purl}

@@ -35,18 +35,13 @@ def compare_images(first: str, second: str, engine: Engine) -> list[Finding]:
 
 def contents(image: str, engine: Engine) -> dict[str, tuple[object, ...]]:
     """Each file's content, mode, owner and link. Times are left out, since Docker cannot fix them."""
+    files: dict[str, tuple[object, ...]] = {}
     with engine.export(image) as export, tarfile.open(fileobj=export, mode="r|", bufsize=_BLOCK) as archive:
-        return {
-            member.name: (
-                member.isreg() and _digest(archive.extractfile(member)),
-                member.mode,
-                member.uid,
-                member.gid,
-                member.linkname,
-            )
-            for member in archive
-            if not _NOT_THE_IMAGE.fullmatch(member.name)
-        }
+        for member in archive:
+            if not _NOT_THE_IMAGE.fullmatch(member.name):
+                content = member.isreg() and _digest(archive.extractfile(member))
+                files[member.name] = (content, member.mode, member.uid, member.gid, member.linkname)
+    return files
 
 
 def _digest(file: IO[bytes] | None) -> bytes:

@@ -49,7 +49,9 @@ class Bundle(NamedTuple):
             subprocess.check_call(["tar", "--no-same-owner", "-xf", path, "-C", scratch / pin.name])
             path = scratch / pin.name
         within = re.search(r"subdirectory=[^&]+", pin.url)
-        return path.as_uri() + (f"#{within[0]}" if within else "")
+        if within:
+            return f"{path.as_uri()}#{within[0]}"
+        return path.as_uri()
 
 
 def name_of_link(pin: Pin) -> str:
@@ -57,13 +59,16 @@ def name_of_link(pin: Pin) -> str:
     name = file_of(pin.url).name
     if name.endswith(".whl"):
         return name
-    return f"link-{fingerprint(pin.url)[7:23]}-" + ("checkout.tar" if pin.url.startswith("git+") else name)
+    if pin.url.startswith("git+"):
+        name = "checkout.tar"
+    return f"link-{fingerprint(pin.url)[7:23]}-{name}"
 
 
 def python_locks(files: Mapping[str, str], with_dev: bool) -> list[str]:
     locks = sort_locks(files)
     texts = [locks.wheels, *locks.plain, *locks.compiled, locks.build_tools, locks.editable_tools]
-    return [*texts, files.get(DEV_LOCK, "") if with_dev else ""]
+    dev_lock = files.get(DEV_LOCK, "") if with_dev else ""
+    return [*texts, dev_lock]
 
 
 def conda_links(files: Mapping[str, str]) -> list[str]:

@@ -39,8 +39,11 @@ class Checks:
         self._expected = Expected.from_json(json.loads((venv.path / OURS / "smoke/expected.json").read_bytes()))
 
     def run(self) -> list[Finding]:
-        state, installed = read_state(self._venv.path) or State(), sorted(self._venv.installed())
-        added = self._files_of(set(installed).difference(state.checked_packages)) if state.passed else set()
+        state = read_state(self._venv.path) or State()
+        installed = sorted(self._venv.installed())
+        added: set[str] = set()
+        if state.passed:
+            added = self._files_of(set(installed).difference(state.checked_packages))
         subject = self._subject(set())
         is_plain = not any(re.search(_RUNS_UNASKED, file) for file in added)
         if subject and state.passed == subject:
@@ -48,7 +51,8 @@ class Checks:
         findings = []
         if not (added and is_plain and self._subject(added) == state.passed and self._imports(added)):
             findings = self._run_all()
-        write_state(self._venv.path, state._replace(passed="" if findings else subject, checked_packages=installed))
+        passed = "" if findings else subject
+        write_state(self._venv.path, state._replace(passed=passed, checked_packages=installed))
         return findings
 
     def _subject(self, left_out: set[str]) -> str:
@@ -67,17 +71,20 @@ class Checks:
         return fingerprint(repr([[taken.digest for taken in stamps], machine, asked]))
 
     def _files_of(self, packages: set[str]) -> set[str]:
+        if not packages:
+            return set()
         files = set()
-        for distribution in metadata.distributions(path=[str(self._venv.site)]) if packages else ():
+        for distribution in metadata.distributions(path=[str(self._venv.site)]):
             if canonicalize_name(distribution.name) in packages:
                 files |= {os.path.normpath(self._venv.site / file) for file in distribution.files or ()}
         return files
 
     def _imports(self, files: set[str]) -> bool:
-        paths = [os.path.relpath(file, self._venv.site) for file in files]
-        modules = sorted(
-            {found[1] for path in paths if (found := re.fullmatch(r"([a-zA-Z]\w*)(/__init__)?\.py", path))}
-        )
+        names = set()
+        for file in files:
+            if found := re.fullmatch(r"([a-zA-Z]\w*)(/__init__)?\.py", os.path.relpath(file, self._venv.site)):
+                names.add(found[1])
+        modules = sorted(names)
         self._progress(f"Importing {', '.join(modules) or 'what was added'}")
         return not _run([self._venv.python, "-c", _IMPORT, *modules], self._venv.path, self._project).status
 

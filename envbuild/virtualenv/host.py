@@ -68,7 +68,8 @@ def _judge_model(plan: LockedPlan, card: nvidia_smi.Card, matrix: Matrix) -> lis
 
 def lacking(packages: Iterable[str]) -> list[str] | None:
     """Of these Debian packages. None if this machine cannot be asked by Debian's names."""
-    names = [name for name in (package.partition("=")[0] for package in packages) if not shutil.which(name)]
+    unversioned = [package.partition("=")[0] for package in packages]
+    names = [name for name in unversioned if not shutil.which(name)]
     if not names:
         return []
     if not shutil.which("dpkg-query"):

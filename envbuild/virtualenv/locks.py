@@ -43,7 +43,8 @@ def sort_locks(files: Mapping[str, str]) -> Locks:
     head, *parts = re.split(r"^# layer: (\w+).*$", files["requirements.lock"], flags=re.M)
     layers = dict(zip(parts[::2], parts[1::2], strict=True))
     plain = [head + layers.pop("source")] if "source" in layers else []
-    plain += [text for name, text in files.items() if name == "locks/git.lock"]
+    if "locks/git.lock" in files:
+        plain.append(files["locks/git.lock"])
     conda = {}
     for name, text in files.items():
         if name.endswith(".conda.lock"):

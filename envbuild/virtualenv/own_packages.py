@@ -47,7 +47,8 @@ def _build_wheel(build: ConfinedBuild, editable: bool, folder: Path) -> Path:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the backend's own are passed on as Python warnings
             hooks = build.hooks()
-            name = (hooks.build_editable if editable else hooks.build_wheel)(str(build.output))
+            hook = hooks.build_editable if editable else hooks.build_wheel
+            name = hook(str(build.output))
     except subprocess.CalledProcessError as error:
         said = "\n".join(error.output.splitlines()[-30:])
     except HookMissing:

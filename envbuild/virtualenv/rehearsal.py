@@ -54,7 +54,8 @@ class RehearsalResult(NamedTuple):
         if self.trained:
             lines = self.trained.error.lines if self.trained.error else ()
             return 1, self.trained.training.steps, *lines[:1]
-        return 0, len(self.attempts), self.attempts[-1].line if self.attempts else 0
+        last_line = self.attempts[-1].line if self.attempts else 0
+        return 0, len(self.attempts), last_line
 
 
 class TrainingAccess(NamedTuple):
@@ -118,7 +119,8 @@ class Rehearsal:
             if not error.unbuildable and "Failed to build" not in error.explanation:  # no change of request helps
                 message = f"uv could not install the lock.\n{error.explanation}"
                 raise Unknown("build-unfinished", message, "Check the disk and the indexes, and try again.") from None
-            return RehearsalResult([], error.unbuildable[0] if error.unbuildable else "a package", error.explanation)
+            unbuildable = error.unbuildable[0] if error.unbuildable else "a package"
+            return RehearsalResult([], unbuildable, error.explanation)
         if why_unavailable():  # no entry will run, so its packages need not be built
             return RehearsalResult(self._try(environment), left_out=left_out)
         include = plan.wanted.request.include
@@ -135,8 +137,9 @@ class Rehearsal:
 
     def _without_nvcc(self, locks: Locks, with_compiled: bool) -> Locks:
         wanted = ("packages", "cuda") if self._training.has_gpu else ("packages",)
+        plain = (*locks.plain, *locks.compiled) if with_compiled else locks.plain
         return locks._replace(
-            plain=(*locks.plain, *locks.compiled) if with_compiled else locks.plain,
+            plain=plain,
             compiled=(),
             editable_tools=locks.editable_tools or locks.build_tools,
             conda={name: links for name, links in locks.conda.items() if name in wanted},

@@ -45,8 +45,9 @@ def _locked(folder: Path, wait: bool) -> Iterator[bool]:
     descriptor = os.open(folder / ".lock", os.O_RDWR | os.O_CREAT, 0o600)  # NFS locks only a file that is writable
     try:
         taken = False
+        operation = fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB
         with suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, operation)
             taken = True
         yield taken
     finally:

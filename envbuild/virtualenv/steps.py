@@ -126,9 +126,10 @@ class Installation:
             self._prepare_nvcc()
         elif self._recipe.nvcc_stays and not self._has_own_nvcc():
             self.findings.append(self._no_nvcc("Some kernels compile at run time"))
-        for texts, cuda in ((self._locks.plain, False), (self._locks.compiled, True)):
-            for number, text in enumerate(texts):
-                self._build_lock(f"{'compiled' if cuda else 'source'}-{number}", text, cuda, jobs)
+        for number, text in enumerate(self._locks.plain):
+            self._build_lock(f"source-{number}", text, cuda=False, jobs=jobs)
+        for number, text in enumerate(self._locks.compiled):
+            self._build_lock(f"compiled-{number}", text, cuda=True, jobs=jobs)
 
     def own_packages(self, packages: Sequence[OwnPackage], project: Path, include: Sequence[str], jobs: int) -> None:
         take_project_off_the_path(self.venv)
@@ -164,12 +165,14 @@ class Installation:
 
     def _build_lock(self, step: str, lock: str, cuda: bool, jobs: int) -> None:
         pins, installed = parse_pins(lock).values(), self.venv.installed()
-        given = (self._against, [identity(pin) for pin in pins], self._recipe.cuda_variables if cuda else ())
+        cuda_variables = self._recipe.cuda_variables if cuda else ()
+        given = (self._against, [identity(pin) for pin in pins], cuda_variables)
         present = all(pin.name in installed and installed[pin.name].startswith(pin.version) for pin in pins)
         if present and self._is_done(step, given):
             return
         self._mark(step, None)
-        self._progress(f"Building {', '.join(pin.name for pin in pins)}" + (", which can take hours" if cuda else ""))
+        warning = ", which can take hours" if cuda else ""
+        self._progress(f"Building {', '.join(pin.name for pin in pins)}{warning}")
         variables = self._cuda_variables(jobs) if cuda else {}
         with self.venv.building(self._locks.build_tools, self._against, variables) as building:
             if self._recipe.lenient and not cuda:
@@ -234,7 +237,8 @@ class Installation:
     def _mark(self, step: str, given: object | None) -> None:
         """None marks it as not done."""
         done: Mapping[str, str] = self._state.done
-        self._save(done={**done, step: "" if given is None else fingerprint(repr(given))})
+        mark = "" if given is None else fingerprint(repr(given))
+        self._save(done={**done, step: mark})
 
     def _save(self, **changes: object) -> None:
         self._state = self._state._replace(**changes)  # type: ignore[arg-type]

@@ -63,7 +63,9 @@ def audit_fields(audit: Audit) -> dict[str, object]:
 def _audit_folder(path: Path, gpus: tuple[Gpu, ...], driver: str, matrix: Matrix) -> Audit:
     """A folder of Python packages is an environment. Any other is a set of lone libraries."""
     tree = archives.read_folder(path)
-    loader = Loader(_library_path(os.environ), frozenset(loadable_libraries())) if tree.packages else None
+    loader = None
+    if tree.packages:
+        loader = Loader(_library_path(os.environ), frozenset(loadable_libraries()))
     return audit(tree, gpus, driver, loader, matrix)
 
 

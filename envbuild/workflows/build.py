@@ -98,12 +98,11 @@ def build(folder: Path, lock: Lock, engine: Engine, matrix: Matrix, options: Bui
     with build_context(folder, lock) as context:
         job = _make_job(context, lock, options)
         _build(job, engine, settings, options)
-        findings = context.findings + (_verify(job, engine, settings, options) if options.verify else [])
-    findings += (
-        warn_of_unlocked_edits(folder, lock)
-        + unrecorded_source(folder, lock)
-        + _report_system_source(lock, engine, options)
-    )
+        differences = _verify(job, engine, settings, options) if options.verify else []
+        findings = context.findings + differences
+    findings += warn_of_unlocked_edits(folder, lock)
+    findings += unrecorded_source(folder, lock)
+    findings += _report_system_source(lock, engine, options)
     if not options.check:
         message = "The build's last checks were left out, so nothing shows that the image's packages import."
         findings.append(Finding("imports-unproven", WARN, message, "Run `envbuild smoke` where the image can run."))
@@ -125,7 +124,7 @@ def build(folder: Path, lock: Lock, engine: Engine, matrix: Matrix, options: Bui
     if options.sbom:
         write_text(options.sbom, list_contents(folder, lock, engine))
     details = engine.inspect(lock.image) or {}
-    return Built(folder, lock, ranked(findings), details.get("Id", ""), audited, pushed, output)
+    return Built(folder, lock, ranked(findings), id=details.get("Id", ""), audit=audited, pushed=pushed, output=output)
 
 
 def build_dev_layer(folder: Path, lock: Lock, engine: Engine, matrix: Matrix, options: BuildOptions) -> None:
@@ -150,13 +149,13 @@ def _make_job(context: BuildContext, lock: Lock, options: BuildOptions) -> Build
     if not options.check:
         arguments["CHECK"] = "no"
     return BuildJob(
-        context.folder,
-        context.path,
-        (lock.image, *options.tags),
-        lock.plan.platform,
-        {name: value for name, value in arguments.items() if value},
-        options.network,
-        options.cold or options.verify,
+        folder=context.folder,
+        context=context.path,
+        tags=(lock.image, *options.tags),
+        platform=lock.plan.platform,
+        arguments={name: value for name, value in arguments.items() if value},
+        network=options.network,
+        cold=options.cold or options.verify,
     )
 
 

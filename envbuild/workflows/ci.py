@@ -27,10 +27,11 @@ def write_pipeline(system: str, folder: Path, force: bool) -> str:
     if system == "gitlab":
         main = read_text(root / ".gitlab-ci.yml")
         stages = Stages.among(_listed_stages(main or ""))
-        name = (
-            ".gitlab-ci.yml" if main is None or "envbuild make --ci gitlab" in main else f".gitlab/envbuild-{slug}.yml"
-        )
-        remark = f"; add `include: [{name}]` to .gitlab-ci.yml" if name != ".gitlab-ci.yml" else ""
+        if main is None or "envbuild make --ci gitlab" in main:
+            name = ".gitlab-ci.yml"
+        else:
+            name = f".gitlab/envbuild-{slug}.yml"
+            remark = f"; add `include: [{name}]` to .gitlab-ci.yml"
     text = pipeline(system, place, locks, _installed_from(), load_templates(), stages)
     if read_text(root / name) not in (None, text) and not force:
         raise BadInput(f"{root / name} exists and differs. It was left as it is.", "Overwrite it with --force.")
@@ -47,7 +48,9 @@ def _listed_stages(text: str) -> list[str]:
     except (yaml.YAMLError, ValueError, RecursionError):
         return []
     stages = document.get("stages") if isinstance(document, dict) else None
-    return [name for name in stages if isinstance(name, str)] if isinstance(stages, list) else []
+    if not isinstance(stages, list):
+        return []
+    return [name for name in stages if isinstance(name, str)]
 
 
 def _installed_from() -> str:
@@ -57,4 +60,6 @@ def _installed_from() -> str:
     except metadata.PackageNotFoundError:
         return ""
     url, vcs = redact(origin.get("url", "")), origin.get("vcs_info")
-    return (f"git+{url}@{vcs['commit_id']}" if vcs else url) if url.startswith("https://") else ""
+    if not url.startswith("https://"):
+        return ""
+    return f"git+{url}@{vcs['commit_id']}" if vcs else url

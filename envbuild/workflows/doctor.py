@@ -66,7 +66,9 @@ def examine(python: str, engine_choice: str, matrix: Matrix) -> tuple[list[Findi
         findings.append(Finding("low-disk", WARN, message, "Free some."))
     findings += [*damaged_libraries(site, matrix), *shadowed_libraries(site), *engine_findings]
     cards = [card._replace(capability=card.capability or _capability(card, matrix)) for card in detected.cards]
-    return ranked(findings), Machine(cards, driver, detected.wsl, engine, free, site, frameworks)
+    return ranked(findings), Machine(
+        cards=cards, driver=driver, wsl=detected.wsl, engine=engine, free_bytes=free, site=site, frameworks=frameworks
+    )
 
 
 def _free_bytes(engine: FoundEngine | None) -> int:

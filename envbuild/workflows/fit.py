@@ -49,10 +49,12 @@ class TrainingSetup(NamedTuple):
 
     def parts(self) -> dict[str, int]:
         """Bytes on each GPU."""
-        (frozen, size), (tensors, extra) = PRECISIONS[self.precision], OPTIMISERS[self.optimizer]
+        frozen, size = PRECISIONS[self.precision]
+        tensors, extra = OPTIMISERS[self.optimizer]
         trained = self.lora or self.params
+        frozen_weights = self.params * frozen if self.lora else 0
         whole = {
-            "weights": trained * size + (self.params * frozen if self.lora else 0),
+            "weights": trained * size + frozen_weights,
             "gradients": trained * size,
             "optimiser": trained * (tensors * size + extra),
         }

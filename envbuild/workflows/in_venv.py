@@ -40,7 +40,9 @@ class ChosenVenv(NamedTuple):
 
     def require_own_program(self, name: str) -> None:
         """Another Python's script would run, and import, outside the environment."""
-        found = None if "/" in name or (self.path / "bin" / name).exists() else shutil.which(name)
+        if "/" in name or (self.path / "bin" / name).exists():
+            return
+        found = shutil.which(name)
         if not found or not os.access(found, os.R_OK):
             return
         with open(found, "rb") as file:
@@ -53,8 +55,10 @@ class ChosenVenv(NamedTuple):
 
     def around(self, job: Job, given: tuple[tuple[str, str], ...] = ()) -> Job:
         """The job with no container. The `given` variables beat those that the environment sets."""
-        assignments = [f"{name}={value}" for name, value in given]
-        command = ("env", *assignments, "sh", "-c", 'exec "$@"', "sh", *job.command) if given else job.command
+        command = job.command
+        if given:
+            assignments = [f"{name}={value}" for name, value in given]
+            command = ("env", *assignments, "sh", "-c", 'exec "$@"', "sh", *command)
         settings = job.settings._replace(mounts=())
         return job._replace(
             command=(launcher(self.path), *command), bare=True, image="", project=None, settings=settings
@@ -74,7 +78,8 @@ def choose_venv(given: Path | None, locations: list[Location], image: str) -> Ch
             or location.kind not in ("local", "host", "slurm")
             or {"sif", "sqsh", "runtime"} & set(location.settings)
         ):
-            message = f"--venv runs with no container, so it cannot go with {'--image' if image else location.text}."
+            other = "--image" if image else location.text
+            message = f"--venv runs with no container, so it cannot go with {other}."
             raise BadInput(message, "Use it on this machine, or with --on slurm where the nodes share its folder.")
     path = own_path(given)
     return ChosenVenv(path, require_installed(path))

@@ -131,7 +131,16 @@ def install(folder: Path, venv: Path, matrix: Matrix, options: InstallOptions) -
         notes.append("This machine does not use Debian's package names, so the system packages were not looked for.")
     if own := steps.added_by_hand():
         notes.append(f"Kept, and not in the lock: {', '.join(own)}.")
-    return Installed(lock, venv, ranked(findings), tuple(moved), system, tuple(notes), True, options.check)
+    return Installed(
+        lock,
+        venv,
+        ranked(findings),
+        moved=tuple(moved),
+        system=system,
+        notes=tuple(notes),
+        done=True,
+        checked=options.check,
+    )
 
 
 def _count_jobs(locks: Locks, matrix: Matrix) -> int:
@@ -167,7 +176,9 @@ def _explain_failure(error: NoSolution, lacking: list[str] | None) -> EnvbuildEr
     if "Hash mismatch" in said:
         return Failed("hash-mismatch", said, "The index serves another file than was locked. Check it and its mirrors.")
     if "Failed to build" in said or error.unbuildable:
-        fix = f"This machine lacks {', '.join(lacking)}." if lacking else "`envbuild build` brings its own compiler."
+        fix = "`envbuild build` brings its own compiler."
+        if lacking:
+            fix = f"This machine lacks {', '.join(lacking)}."
         return Failed("build-failed", said, fix)
     return Unknown(
         "build-unfinished", f"uv could not install the lock.\n{said}", "Check that its indexes still serve it."
@@ -184,5 +195,5 @@ def _run_checks(
 
         return audit_venv(steps.venv.path, lock, libraries, matrix).findings
 
-    checks = Checks(steps.venv, lock, project, audit if options.audit else None, options.progress)
-    return checks.run()
+    chosen_audit = audit if options.audit else None
+    return Checks(steps.venv, lock, project, chosen_audit, options.progress).run()

@@ -47,7 +47,8 @@ def locations_for(given: Sequence[str], folder: Path | None, image: str, progres
     """The targets of --on. With none, the one in the folder's [run] table, or this machine."""
     folder = folder or Path(DEFAULT_FOLDER)
     config = parse_config_unless_damaged(read_text(folder / CONFIG))
-    saved = parse_location(config.run.on if config and config.run.on else "local")
+    saved_target = config.run.on if config else ""
+    saved = parse_location(saved_target or "local")
     if not given and saved.kind != "local":
         progress(f"It runs on {saved.text}, as {folder / CONFIG} says. For this machine, add --on local.")
     locations = [with_saved(parse_location(text), saved) for text in given] or [saved]
@@ -61,7 +62,8 @@ def read_source(folder: Path) -> JobFolder:
     if config and config.member:
         folder = from_folder(folder, "..")
         config = read_config(folder)
-    settings = with_paths_from(folder, config.run if config else RunSettings())
+    saved = config.run if config else RunSettings()
+    settings = with_paths_from(folder, saved)
     return JobFolder(lock, pins, from_folder(folder, lock.request.root), settings)
 
 

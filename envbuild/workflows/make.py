@@ -45,7 +45,7 @@ class MadeFolder(NamedTuple):
 
 def with_paths_from(folder: Path, typed: Request) -> Request:
     """People name paths from the current folder, and a request holds them from its own."""
-    entries = [Path(typed.project, path) if not os.path.exists(path) else Path(path) for path in typed.entry]
+    entries = [_find_entry(path, typed.project) for path in typed.entry]
     return typed._replace(
         requirements=tuple(to_folder(folder, path) for path in typed.requirements),
         checks=tuple(to_folder(folder, path) for path in typed.checks),
@@ -53,6 +53,10 @@ def with_paths_from(folder: Path, typed: Request) -> Request:
         editable=tuple(relative_to_folder(folder, path) for path in typed.editable),
         project=typed.project and relative_to_folder(folder, typed.project),
     )
+
+
+def _find_entry(path: str, project: str) -> Path:
+    return Path(path) if os.path.exists(path) else Path(project, path)
 
 
 def capture(source: str, matrix: Matrix) -> tuple[str, ...]:
@@ -112,10 +116,11 @@ def _require_locked(options: MakeOptions, folders: list[Path]) -> None:
     if not options.upgrade_packages:
         return
     locked: set[str] = set()
-    for previous in (read_previous(folder, options.force) for folder in folders):
-        locked.update(
-            previous.pins, previous.dev, map(package_of, previous.lock.request.conda if previous.lock else ())
-        )
+    for folder in folders:
+        previous = read_previous(folder, options.force)
+        locked.update(previous.pins, previous.dev)
+        if previous.lock:
+            locked.update(map(package_of, previous.lock.request.conda))
     absent = [name for name in options.upgrade_packages if canonicalize_name(name) not in locked]
     if locked and absent:
         raise BadInput(f"{', '.join(absent)} is not in the lock.", "requirements.lock lists what can be upgraded.")

@@ -29,10 +29,10 @@ from envbuild.resolve.conflicts import Refused
 from envbuild.settle.capture import differences
 from envbuild.settle.planner import Draft, Planner
 from envbuild.settle.project import OpenProject
-from envbuild.settle.side_locks import add_side_locks
+from envbuild.settle.side_locks import WithSideLocks, add_side_locks
 from envbuild.stack.alternatives import Alternative
 from envbuild.stack.decided import saved_part
-from envbuild.stack.request import Request, read_hardware, require_sound
+from envbuild.stack.request import Hardware, Request, read_hardware, require_sound
 from envbuild.world.files import from_folder
 from envbuild.world.processes import Show
 from envbuild.world.settings import read_settings
@@ -79,41 +79,15 @@ class Made(NamedTuple):
         }
 
 
-def make_environment(config: Config, folder: Path, matrix: Matrix, options: MakeOptions) -> Made:
-    previous, asked = read_previous(folder, options.force), config
-    config = config._replace(request=saved_part(expand_auto(config.request, matrix)))
-    hardware = read_hardware(config.request, matrix)
-    require_sound(config.request)
-    notes = []
-    if not hardware.driver and (driver := local_driver(hardware.gpus, matrix)):
-        hardware = hardware._replace(driver=driver)
-        notes.append(f"Planned for this machine's driver, {driver}.")
-
+def make_environment(asked: Config, folder: Path, matrix: Matrix, options: MakeOptions) -> Made:
+    making = _Making(asked, folder, matrix, options)
     with ThreadPoolExecutor(1) as background:  # it works while uv resolves in a process of its own
-        bases = Bases(hardware.platform, None if options.upgrade else previous.lock, read_settings(), background)
-        project = OpenProject(config, folder, hardware, matrix, options.progress)
-        if previous.lock:
-            project.remember(previous.lock, is_upgrade=options.upgrade or bool(options.upgrade_packages))
-        kept = (
-            PreviousLock() if options.upgrade else select_kept_pins(previous, project.request, options.upgrade_packages)
-        )
-        templates = cache(partial(_prepare_to_render, project.planner.matrix))
-        project.planner.resolver.uv.meanwhile += [
-            partial(bases.start, config.request.base_image),
-            partial(background.submit, templates),
-        ]
-
-        def environment_of(draft: Draft) -> Environment:
-            if config.member and (config.request.source or draft.project.locals):
-                message = "An environment of a [matrix] cannot hold the project's own source."
-                raise BadInput(message, "Give it a folder of its own.")
-            parts = Parts(draft.request, draft.project, draft.dependencies, draft.resolution, project.overview)
-            return assemble(parts, folder, kept, bases, project.planner.resolver)
-
+        making.open_project(background)
+        project = making.project
         unmeasured: list[Finding] = []
         rehearsed = None
         try:
-            request, start = project.upgraded(kept, everything=options.upgrade)
+            request, start = project.upgraded(making.kept, everything=options.upgrade)
             draft = project.settle(request, start)
             if options.captured_from and (namesakes := _find_namesakes(draft, options.captured_from, project.planner)):
                 return _make_without(namesakes, asked, folder, matrix, options)
@@ -124,36 +98,113 @@ def make_environment(config: Config, folder: Path, matrix: Matrix, options: Make
                 if with_new_rows:  # they may change the choice, and what is chosen then may be unjudged in turn
                     return make_environment(asked, folder, with_new_rows, options)
             if options.mend and project.overview:
-                draft, rehearsed = project.mend(request, start, environment_of, options.command_is_typed)
+                draft, rehearsed = project.mend(request, start, making.assemble_environment, options.command_is_typed)
         except Refused as refused:
             return Made(refused.findings, alternatives=refused.alternatives)
-        side = add_side_locks(environment_of(draft), config.with_files, draft, kept, project.planner)
-    environment, basis = side.environment, project.basis._replace(dev=side.dev_digest)
-    from envbuild.render.files import render
+        environment = making.assemble_environment(draft)
+        side = add_side_locks(environment, asked.with_files, draft, making.kept, project.planner)
+    return making.finish(draft, side, rehearsed, unmeasured)
 
-    files, image = render(environment, templates(), project.planner.matrix, config)
 
-    plan, base = environment.plan.summary(), environment.base
-    held = [hold for hold in draft.held if all(hold.requirement != limit.requirement for limit in plan.limits)]
-    plan = plan._replace(notes=(*plan.notes, *draft.notes, *notes), limits=(*plan.limits, *held))
-    findings = [*project.findings(draft, rehearsed), *environment.sources.findings]
-    findings += [*side.findings, *unmeasured, *base.findings, *judge_base(base.image, plan.python, matrix)]
-    contents = Contents(files, config.saving(draft.request), _make_lock(draft, basis, plan, environment, image))
-    moved = _list_moves(previous, environment)
-    if options.captured_from:
-        moved = tuple(differences(draft, matrix))
-    elif not previous.lock and not config.request.captured:
-        for venv in venvs_in(from_folder(folder, draft.request.root), matrix)[:1]:
-            project.notes.append(f"If {venv} works, keep its releases by adding --from {shlex.quote(venv)}.")
-    notes = [
-        *side.notes,
-        *project.notes,
-        *project.notes_on_files(draft),
-        *environment.context.notes,
-        *_note_unmoved(kept, moved),
-    ]
-    shown = plan._replace(notes=(*plan.notes, *notes), inferred=_drop_shown_limits(draft.request, plan))
-    return Made(ranked(findings), shown, (), image, base.reference, moved, contents, bool(asked.request.driver))
+class _Making:
+    """What the steps before and after settling share."""
+
+    def __init__(self, asked: Config, folder: Path, matrix: Matrix, options: MakeOptions) -> None:
+        self._folder = folder
+        self._matrix = matrix
+        self._options = options
+        self._knows_driver = bool(asked.request.driver)
+        self._previous = read_previous(folder, options.force)
+        self._config = asked._replace(request=saved_part(expand_auto(asked.request, matrix)))
+        self._hardware, self._driver_notes = _find_hardware(self._config.request, matrix)
+
+    def open_project(self, background: ThreadPoolExecutor) -> None:
+        """Read the project, choose the pins to keep, and line up the work to do while uv resolves."""
+        previous, options = self._previous, self._options
+        kept_lock = None if options.upgrade else previous.lock
+        self._bases = Bases(self._hardware.platform, kept_lock, read_settings(), background)
+        self.project = OpenProject(self._config, self._folder, self._hardware, self._matrix, options.progress)
+        if previous.lock:
+            self.project.remember(previous.lock, is_upgrade=options.upgrade or bool(options.upgrade_packages))
+        if options.upgrade:
+            self.kept = PreviousLock()
+        else:
+            self.kept = select_kept_pins(previous, self.project.request, options.upgrade_packages)
+        self._templates = cache(partial(_prepare_to_render, self.project.planner.matrix))
+        self.project.planner.resolver.uv.meanwhile += [
+            partial(self._bases.start, self._config.request.base_image),
+            partial(background.submit, self._templates),
+        ]
+
+    def assemble_environment(self, draft: Draft) -> Environment:
+        if self._config.member and (self._config.request.source or draft.project.locals):
+            message = "An environment of a [matrix] cannot hold the project's own source."
+            raise BadInput(message, "Give it a folder of its own.")
+        parts = Parts(draft.request, draft.project, draft.dependencies, draft.resolution, self.project.overview)
+        return assemble(parts, self._folder, self.kept, self._bases, self.project.planner.resolver)
+
+    def finish(
+        self, draft: Draft, side: WithSideLocks, rehearsed: list[Finding] | None, unmeasured: list[Finding]
+    ) -> Made:
+        """Render the files, and gather what there is to tell about them."""
+        from envbuild.render.files import render
+
+        environment, base = side.environment, side.environment.base
+        basis = self.project.basis._replace(dev=side.dev_digest)
+        files, image = render(environment, self._templates(), self.project.planner.matrix, self._config)
+        plan = _summarise_plan(environment, draft, self._driver_notes)
+        findings = [*self.project.findings(draft, rehearsed), *environment.sources.findings]
+        findings += [*side.findings, *unmeasured, *base.findings, *judge_base(base.image, plan.python, self._matrix)]
+        contents = Contents(
+            files, self._config.saving(draft.request), _make_lock(draft, basis, plan, environment, image)
+        )
+        moved = _list_moves(self._previous, environment)
+        if self._options.captured_from:
+            moved = tuple(differences(draft, self._matrix))
+        elif not self._previous.lock and not self._config.request.captured:
+            self._suggest_capturing_a_venv(draft)
+        notes = self._list_notes(draft, side, moved)
+        shown = plan._replace(notes=(*plan.notes, *notes), inferred=_drop_shown_limits(draft.request, plan))
+        return Made(
+            ranked(findings),
+            plan=shown,
+            image=image,
+            base=base.reference,
+            moved=moved,
+            contents=contents,
+            knows_driver=self._knows_driver,
+        )
+
+    def _suggest_capturing_a_venv(self, draft: Draft) -> None:
+        if venvs := venvs_in(from_folder(self._folder, draft.request.root), self._matrix):
+            venv = venvs[0]
+            self.project.notes.append(f"If {venv} works, keep its releases by adding --from {shlex.quote(venv)}.")
+
+    def _list_notes(self, draft: Draft, side: WithSideLocks, moved: tuple[Move, ...]) -> list[str]:
+        """The notes that are shown, and not saved in the lock."""
+        return [
+            *side.notes,
+            *self.project.notes,
+            *self.project.notes_on_files(draft),
+            *side.environment.context.notes,
+            *_note_unmoved(self.kept, moved),
+        ]
+
+
+def _find_hardware(request: Request, matrix: Matrix) -> tuple[Hardware, list[str]]:
+    """The request's hardware. If it names no driver, this machine's may stand in, which a note says."""
+    hardware = read_hardware(request, matrix)
+    require_sound(request)
+    if not hardware.driver and (driver := local_driver(hardware.gpus, matrix)):
+        return hardware._replace(driver=driver), [f"Planned for this machine's driver, {driver}."]
+    return hardware, []
+
+
+def _summarise_plan(environment: Environment, draft: Draft, driver_notes: list[str]) -> LockedPlan:
+    plan = environment.plan.summary()
+    limited = [limit.requirement for limit in plan.limits]
+    held = [hold for hold in draft.held if hold.requirement not in limited]
+    return plan._replace(notes=(*plan.notes, *draft.notes, *driver_notes), limits=(*plan.limits, *held))
 
 
 def _prepare_to_render(matrix: Matrix) -> Templates:
@@ -182,7 +233,8 @@ def _make_without(namesakes: list[str], config: Config, folder: Path, matrix: Ma
 
 
 def _note_unmoved(kept: PreviousLock, moved: tuple[Move, ...]) -> list[str]:
-    unmoved = [name for name in kept.upgraded if all(move.name != name for move in moved)]
+    moved_names = {move.name for move in moved}
+    unmoved = [name for name in kept.upgraded if name not in moved_names]
     return [
         f"{name} did not move. If it has a newer release, `envbuild why {name}` says what holds it." for name in unmoved
     ]
@@ -219,10 +271,8 @@ def _make_lock(draft: Draft, basis: Basis, plan: LockedPlan, environment: Enviro
 def _list_moves(previous: PreviousLock, environment: Environment) -> tuple[Move, ...]:
     if not previous.lock:
         return ()
-    changes, base = (
-        moves(previous.pins | previous.dev, environment.pins | parse_pins(environment.dev_lock)),
-        environment.base,
-    )
+    base = environment.base
+    changes = moves(previous.pins | previous.dev, environment.pins | parse_pins(environment.dev_lock))
     if previous.lock.plan.python not in ("", environment.plan.python):
         changes.insert(0, Move("python", previous.lock.plan.python, environment.plan.python))
     if previous.lock.base_digest not in ("", base.digest):

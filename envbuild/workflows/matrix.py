@@ -61,7 +61,8 @@ def refresh_matrix(
     settings = read_settings()
     job = Refresh(matrix, Index(Uv(settings).default_index(), settings), into or user_matrix(), progress)
     everything = not frameworks and not packages and not names
-    for text in matrix.framework_names if everything else frameworks:
+    chosen_frameworks = matrix.framework_names if everything else frameworks
+    for text in chosen_frameworks:
         framework, versions, _ = read_framework(text, matrix)
         job.framework(framework, versions, framework_index)
     for name, versions in named:
@@ -71,7 +72,8 @@ def refresh_matrix(
         job.modules()
         for name in matrix.gpu_wheels.measured:
             job.package(name)
-    for name in matrix.names.packages if everything else tables:
+    chosen_tables = matrix.names.packages if everything else tables
+    for name in chosen_tables:
         job.names(name)
     return Refreshed(job.findings, job.measured, job.folder)
 

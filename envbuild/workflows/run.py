@@ -61,8 +61,12 @@ class Ran(NamedTuple):
 
 def run(folder: Path | None, command: tuple[str, ...], matrix: Matrix, options: RunOptions) -> Ran:
     options = options._replace(image=options.image and checked_image(options.image))
-    on = options.on or ("" if command else "local")  # a shell is for this machine
-    (location,) = locations_for([on] if on else [], folder, options.image, options.progress)
+    targets = []
+    if options.on:
+        targets = [options.on]
+    elif not command:  # a shell is for this machine
+        targets = ["local"]
+    (location,) = locations_for(targets, folder, options.image, options.progress)
     if venv := choose_venv(options.venv, [location], options.image):
         location, folder = without_engine(location), folder or venv.folder
     _check(command, location, options)
@@ -76,7 +80,9 @@ def run(folder: Path | None, command: tuple[str, ...], matrix: Matrix, options: 
         venv.require_dev_tools()
     job = training_job(command or ("bash",), source, location, matrix, options, venv)
     if folder and source.lock:
-        findings = warn_of_unlocked_edits(folder, source.lock) + (venv.stale(folder, source.lock) if venv else [])
+        findings = warn_of_unlocked_edits(folder, source.lock)
+        if venv:
+            findings += venv.stale(folder, source.lock)
         findings += _find_source_drift(folder, source.lock, job, location, bool(venv))
         job = job._replace(build=partial(_build, folder, source.lock, matrix, options))
         if options.dev and not job.bare:
@@ -154,19 +160,19 @@ def training_job(
     _name_what_is_left_out(settings, source, here, options.progress)
     job = Job(
         command,
-        image=options.image or (lock.image if lock else ""),
+        image=options.image,
         published=bool(options.image),
         engine=options.engine,
         gpus=gpus_at(location, settings.gpus),
-        planned_gpus=lock.plan.gpus if lock else (),
         project=source.project,
         workdir=workdir(source.project),
         settings=settings,
         certificates=matrix.running.certificates,
         training=True,
         discard_files=options.discard_files,
-        rdma=bool(lock and lock.request.rdma),
     )
+    if lock:
+        job = job._replace(image=options.image or lock.image, planned_gpus=lock.plan.gpus, rdma=bool(lock.request.rdma))
     if options.nodes:
         if command[0].endswith(".py"):
             job = job._replace(command=("python", *command))

@@ -18,9 +18,11 @@ from envbuild.workflows.jobs import JobFolder, workdir
 def place_trial(trial: Trial, is_typed: bool, source: JobFolder, has_container: bool) -> Trial:
     """A typed command runs in the current folder, as with `run`. A saved one runs in the project's root."""
     if has_container:
-        return trial._replace(folder=workdir(source.project) if is_typed else "")
+        folder = workdir(source.project) if is_typed else ""
+        return trial._replace(folder=folder)
     project = source.project or Path.cwd()
-    return trial._replace(project=str(project), folder=str(Path.cwd()) if is_typed else "")
+    folder = str(Path.cwd()) if is_typed else ""
+    return trial._replace(project=str(project), folder=folder)
 
 
 def make_trial_job(job: Job, source: JobFolder, location: Location, matrix: Matrix) -> Job:

@@ -61,6 +61,7 @@ def _read(path: Path, matrix: Matrix) -> list[Validation]:
 
 def _runs(report: Report, path: Path, matrix: Matrix) -> Iterator[Validation]:
     driver = report.driver.version if report.driver else None
+    where = "host" if report.lock is None else "image"
     for name, version in report.frameworks.items():
         if name not in matrix.framework_names:
             raise BadInput(f"{path} is of {name!r}, which is not a framework in the matrix.", _WHOLE_RUN)
@@ -74,7 +75,7 @@ def _runs(report: Report, path: Path, matrix: Matrix) -> Iterator[Validation]:
                 gpu=identify(Card(gpu.name, "", capability=gpu.capability), matrix).name,
                 framework=name,
                 version=Version(version).public,
-                where="host" if report.lock is None else "image",
+                where=where,
                 kernels=kernels,
                 cuda=_cuda(matrix.framework(name), Version(version), report),
                 driver=driver if driver and is_driver(driver) else "",

@@ -31,6 +31,8 @@ def machine_text(machine: Machine) -> str:
     rows.append(("Disk", f"{machine.free_bytes >> 30} GB free"))
     rows.append(("Python", f"{machine.site.version}, {machine.site.python}"))
     for found in machine.frameworks:
-        libraries = "CPU build" if found.cuda == "cpu" else f"CUDA {found.cuda or '?'}, cuDNN {found.cudnn or '?'}"
+        libraries = f"CUDA {found.cuda or '?'}, cuDNN {found.cudnn or '?'}"
+        if found.cuda == "cpu":
+            libraries = "CPU build"
         rows.append(("Framework", f"{found.framework} {found.version}, {libraries}"))
     return labelled(rows)

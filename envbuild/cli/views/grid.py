@@ -16,8 +16,11 @@ def grid_text(grids: list[Grid]) -> str:
     tables = []
     for grid in grids:
         names = [gpu.name.removeprefix("RTX ").removeprefix("GTX ") for gpu in grid.gpus]
-        rows = [[release, *(cell.label for cell in cells)] for release, cells in grid.rows.items()]
-        tables.append(table([[grid.framework, *names], ["", *(str(gpu.capability) for gpu in grid.gpus)], *rows]))
+        capabilities = [str(gpu.capability) for gpu in grid.gpus]
+        rows = [[grid.framework, *names], ["", *capabilities]]
+        for release, cells in grid.rows.items():
+            rows.append([release, *(cell.label for cell in cells)])
+        tables.append(table(rows))
     tables.append(LEGEND)
     if runs := _runs(grids):
         tables.append(runs_text(runs))
@@ -41,12 +44,12 @@ def grid_runs(grids: list[Grid]) -> list[dict[str, object]]:
 
 
 def grid_cells(grids: list[Grid]) -> list[dict[str, object]]:
-    return [
-        {"framework": grid.framework, "version": release, "gpu": gpu.name, **cell._asdict()}
-        for grid in grids
-        for release, cells in grid.rows.items()
-        for gpu, cell in zip(grid.gpus, cells, strict=True)
-    ]
+    cells = []
+    for grid in grids:
+        for release, row in grid.rows.items():
+            for gpu, cell in zip(grid.gpus, row, strict=True):
+                cells.append({"framework": grid.framework, "version": release, "gpu": gpu.name, **cell._asdict()})
+    return cells
 
 
 def grid_page(grids: list[Grid], driver: str, templates: Templates) -> str:

@@ -11,12 +11,10 @@ def install_text(installed: Installed) -> str:
     moves = [f"{move.name} {move.before or '(new)'} -> {move.after or '(removed)'}" for move in installed.moved]
     if len(moves) > 10:
         moves = [f"{len(moves)} packages"]
-    return labelled(
-        [
-            ("Framework", f"{plan.requirement}, on Python {plan.python}"),
-            *(("Changed", line) for line in moves or ["no package"]),
-            ("System", installed.system and f"it counts on this machine for {', '.join(installed.system)}"),
-            *(("Note", note) for note in installed.notes),
-            ("Activate", installed.activate),
-        ]
-    )
+    rows = [("Framework", f"{plan.requirement}, on Python {plan.python}")]
+    rows += [("Changed", line) for line in moves or ["no package"]]
+    if installed.system:
+        rows.append(("System", f"it counts on this machine for {', '.join(installed.system)}"))
+    rows += [("Note", note) for note in installed.notes]
+    rows.append(("Activate", installed.activate))
+    return labelled(rows)

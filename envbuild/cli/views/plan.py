@@ -10,7 +10,8 @@ def labelled(rows: Iterable[tuple[str, object]]) -> str:
     lines, previous = [], ""
     for label, value in rows:
         if value:
-            lines.append(f"{label if label != previous else '':<11}{value}".replace("\n", "\n" + " " * 11))
+            shown = "" if label == previous else label
+            lines.append(f"{shown:<11}{value}".replace("\n", "\n" + " " * 11))
             previous = label
     return "\n".join(lines)
 

@@ -32,7 +32,8 @@ def prepare(home: Path, capabilities: list[str]) -> None:
     for name, source in {"include": target / "include", "lib64": target / "lib", "nvvm": home / "nvvm"}.items():
         (view / name).symlink_to(source)
     extension = wheels.parent / "torch" / "utils" / "cpp_extension.py"
-    standard = max(re.findall(r"-std=c\+\+(\d\d)", extension.read_text() if extension.exists() else ""), default="0")
+    extension_text = extension.read_text() if extension.exists() else ""
+    standard = max(re.findall(r"-std=c\+\+(\d\d)", extension_text), default="0")
     own = home / "bin" / "g++"  # set where this nvcc needs an older one than the system's
     compiler = os.readlink(own) if own.is_symlink() else "/usr/bin/c++"
     for name, real in (("nvcc", str(home / "bin" / "nvcc")), ("c++", compiler)):
@@ -51,15 +52,24 @@ def at_least(standard: str, arguments: list[str]) -> list[str]:
 def only_for(capabilities: list[str], arguments: list[str]) -> list[str]:
     arch = import_module("envbuild.core.arch" if __package__ else "arch")
     joined = re.sub("(^|\0)(-gencode|--generate-code)\0", r"\1\2=", "\0".join(arguments)).split("\0")
-    options = {
-        a: arch.parse_targets(" ".join(re.findall(r"(?:sm|compute)_\w+", a.partition(",code=")[2]))) for a in joined
-    }
-    targets = [target for listed in options.values() for target in listed]
+    targets_of = {}
+    for argument in joined:
+        names = re.findall(r"(?:sm|compute)_\w+", argument.partition(",code=")[2])
+        targets_of[argument] = arch.parse_targets(" ".join(names))
+    targets = [target for listed in targets_of.values() for target in listed]
     kept = set()
     for gpu in map(arch.Capability.parse, capabilities):
-        usable = [(not target.ptx, target.capability) for target in targets if target.runs_on(gpu)]
-        kept |= {max(usable)[1]} if usable else set()
-    return [a for a in joined if not (kept and options[a]) or any(target.capability in kept for target in options[a])]
+        usable = [target for target in targets if target.runs_on(gpu)]
+        if usable:
+            best = max(usable, key=lambda target: (not target.ptx, target.capability))
+            kept.add(best.capability)
+    if not kept:
+        return joined
+
+    def is_wanted(argument: str) -> bool:
+        return not targets_of[argument] or any(target.capability in kept for target in targets_of[argument])
+
+    return [argument for argument in joined if is_wanted(argument)]
 
 
 if __name__ == "__main__":
