@@ -47,7 +47,9 @@ class Judge:
         owner = package.name if package.name == file else f"{file} in {package.name}"
         if level is Support.PTX:
             finding = self._ptx(owner, [package.libraries[path] for path in weakest], gpu)
-            return Support.NONE if finding.severity == FAIL else level, [finding]
+            if finding.severity == FAIL:
+                return Support.NONE, [finding]
+            return level, [finding]
         targets = general_targets(package.libraries[path].code.containers)
         message = f"{owner} has no code for {gpu}: it is built for {spell_targets(targets)}."
         fix = f"Install a build of {package.name.split()[0]} that has {gpu.capability.sm}."
@@ -56,7 +58,10 @@ class Judge:
     def _counted(self, package: Package, levels: dict[str, Support], gpu: Gpu) -> list[str]:
         """The libraries that this GPU cannot do without."""
         loaded = self._loaded(levels)
-        optional = {path: rule for path in loaded if (rule := rule_for(path, self.rules.optional))}
+        optional = {}
+        for path in loaded:
+            if rule := rule_for(path, self.rules.optional):
+                optional[path] = rule
         if len(optional) == len(loaded) and self.lone:
             return loaded
         for path, rule in optional.items():
@@ -69,8 +74,12 @@ class Judge:
 
     def _loaded(self, levels: dict[str, Support]) -> list[str]:
         """Of a library's builds for different CUDAs, the package loads one: the best of those for the CUDA here."""
-        builds = {path: cuda for path in levels if (cuda := alternative_for(path, self.matrix))}
-        loaded = [path for path in levels if path not in builds]
+        builds, loaded = {}, []
+        for path in levels:
+            if cuda := alternative_for(path, self.matrix):
+                builds[path] = cuda
+            else:
+                loaded.append(path)
         if builds:
             fitting = [path for path, cuda in builds.items() if major(cuda) in self.majors] or list(builds)
             loaded.append(max(reversed(fitting), key=lambda path: levels[path]))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from envbuild.binaries.tree import BinaryTree
 from envbuild.machine.installed import installed_frameworks
 from envbuild.matrix.catalogue import Matrix
+from envbuild.matrix.records.frameworks import Build
 from envbuild.stack.library_roles import compiled_with, rule_for
 from envbuild.stack.sonames import opened_libraries
 from envbuild.stack.stack import Stack
@@ -76,7 +77,16 @@ def opened_needs(tree: BinaryTree, in_use: list[str], matrix: Matrix) -> Iterato
         if not with_code or installed.version not in framework.rows:
             continue
         builds = [build for build in framework.builds(installed.version) if build.cuda and build.platform.os == "linux"]
-        named = [build for build in builds if any(f"-{build.extra}-" in package for package in with_code)]
-        for build in (named or builds)[:1]:
-            for soname in opened_libraries(Stack(framework, build, build.cuda, build.cudnn), matrix):
-                yield Opened(soname, paths, f"{framework.name} {build.version}")
+        if not builds:
+            continue
+        build = _installed_build(builds, with_code)
+        for soname in opened_libraries(Stack(framework, build, build.cuda, build.cudnn), matrix):
+            yield Opened(soname, paths, f"{framework.name} {build.version}")
+
+
+def _installed_build(builds: list[Build], packages: set[str]) -> Build:
+    """The build whose extra is in a package's name, as in jax-cuda12-plugin, or else the first."""
+    for build in builds:
+        if any(f"-{build.extra}-" in package for package in packages):
+            return build
+    return builds[0]

@@ -132,7 +132,10 @@ def _frameworks(tree: BinaryTree, lost: set[str], matrix: Matrix) -> tuple[list[
     with_code = [path for path, library in tree.libraries.items() if library.code.containers]
     # conda keeps a framework's large libraries outside its Python package.
     files = [posixpath.basename(path) for path in with_code]
-    on_gpu = [name for name in matrix.framework_names if any(file.startswith(f"lib{name}_") for file in files)]
+    on_gpu = []
+    for name in matrix.framework_names:
+        if any(file.startswith(f"lib{name}_") for file in files):
+            on_gpu.append(name)
     on_cpu = []
     for installed in installed_frameworks(tree.packages, matrix):
         own = {path for path in tree.owners if tree.package_of(path) in installed.parts}

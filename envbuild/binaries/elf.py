@@ -65,7 +65,8 @@ def read_elf(source: ByteRanges) -> Elf | None:
         return None
     header = _HEADER.unpack(exactly(source, 0, _HEADER.size, "the ELF header"))
     machine, table, count, names_index = header[2], header[6], header[12], header[13]
-    return Elf(CPUS.get(machine, "other"), list(_sections(source, table, count, names_index)) if table else [])
+    sections = list(_sections(source, table, count, names_index)) if table else []
+    return Elf(CPUS.get(machine, "other"), sections)
 
 
 def _sections(source: ByteRanges, table: int, count: int, names_index: int) -> Iterator[Section]:
@@ -95,8 +96,12 @@ def read_links(source: ByteRanges, elf: Elf) -> Links:
     def texts(*tags: int) -> list[str]:
         return [_string(source, strings, value) for tag, value in entries if tag in tags]
 
-    search = tuple(part for path in texts(_DT_RPATH, _DT_RUNPATH)[:2] for part in path.split(":") if part)
-    return Links(next(iter(texts(_DT_SONAME)), ""), tuple(name[:255] for name in texts(_DT_NEEDED)), search)
+    search_paths = texts(_DT_RPATH, _DT_RUNPATH)[:2]
+    search = tuple(folder for path in search_paths for folder in path.split(":") if folder)
+    sonames = texts(_DT_SONAME)
+    soname = sonames[0] if sonames else ""
+    needed = tuple(name[:255] for name in texts(_DT_NEEDED))
+    return Links(soname, needed, search)
 
 
 def _string(source: ByteRanges, table: Section, index: int) -> str:

@@ -106,13 +106,13 @@ class _SectionWalk:
                 continue
             if not 10 <= arch < 1000:
                 raise Corrupt(f"a fat binary entry names the architecture {arch}")
-            suffix = "a" if flags & _A_FLAG else "f" if flags & _F_FLAG else ""
-            target = Target(Capability(*divmod(arch, 10)), suffix, kind == _PTX)
+            target = Target(Capability(*divmod(arch, 10)), _suffix(flags), kind == _PTX)
             if target.ptx:
                 self.code.ptx_isa[target] = max((major, minor), self.code.ptx_isa.get(target, (0, 0)))
             else:
                 self._note_toolkit(minor, arch, at - size, size)
-            yield target, (unpacked or size) < (_EMPTY_BELOW_FROM_1_8 if minor >= 8 else _EMPTY_BELOW)
+            empty_below = _EMPTY_BELOW_FROM_1_8 if minor >= 8 else _EMPTY_BELOW
+            yield target, (unpacked or size) < empty_below
 
     def _note_toolkit(self, format_minor: int, arch: int, payload: int, size: int) -> None:
         if format_minor >= 8:
@@ -129,3 +129,11 @@ class _SectionWalk:
         self.records += 1
         if self.records > MAX_RECORDS or len(self.code.containers) > MAX_TARGET_SETS:
             raise Corrupt("the GPU code holds more records than any real library")
+
+
+def _suffix(flags: int) -> str:
+    if flags & _A_FLAG:
+        return "a"
+    if flags & _F_FLAG:
+        return "f"
+    return ""

@@ -18,7 +18,10 @@ NEEDED, NEEDED_PER_ARCHITECTURE = 0.75, 0.34
 
 
 def general(containers: Containers) -> Containers:
-    plain = Counter({targets: n for targets, n in containers.items() if not all(t.suffix == "a" for t in targets)})
+    plain: Containers = Counter()
+    for targets, count in containers.items():
+        if not all(target.suffix == "a" for target in targets):
+            plain[targets] = count
     pool = plain or containers
     for width in sorted({_width(targets) for targets in pool}, reverse=True):
         widest = Counter({targets: n for targets, n in pool.items() if _width(targets) >= width})
@@ -58,7 +61,8 @@ def library_support(containers: Containers, gpu: Capability) -> Support:
 def _needed(kernels: Containers) -> float:
     capabilities = {target.capability for targets in kernels for target in targets}
     most = max((_served(kernels, capability, Support.PTX) for capability in capabilities), default=0)
-    return most * (NEEDED_PER_ARCHITECTURE if 1 in _widths(kernels) else NEEDED)
+    share = NEEDED_PER_ARCHITECTURE if 1 in _widths(kernels) else NEEDED
+    return most * share
 
 
 def _served(containers: Containers, gpu: Capability, level: Support) -> int:

@@ -11,7 +11,9 @@ HEADER = "torch/include/ATen/cuda/CUDAConfig.h"
 def cuda(version_py: str) -> str | None:
     """Empty for a CPU build, and None if the file does not say."""
     stated = re.search(r"^cuda\b.*= *(?:None|['\"]([\d.]+))", version_py, re.M)
-    return stated and (stated[1] or "")
+    if not stated:
+        return None
+    return stated[1] or ""
 
 
 def targets(header: str) -> tuple[Target, ...]:

@@ -84,13 +84,13 @@ class BinaryTree:
 
     def intact_records(self) -> list[Wheel]:
         """The wheels whose RECORD describes the files as they were installed."""
-        return [
-            wheel
-            for folder, wheel in sorted(self._wheels.items())
-            if record_holds(
-                self._about.get(f"{folder}/INSTALLER", ""), self._about.get(f"{folder}/direct_url.json", "")
-            )
-        ]
+        intact = []
+        for folder, wheel in sorted(self._wheels.items()):
+            installer = self._about.get(f"{folder}/INSTALLER", "")
+            direct_url = self._about.get(f"{folder}/direct_url.json", "")
+            if record_holds(installer, direct_url):
+                intact.append(wheel)
+        return intact
 
     def imports_of(self, path: str) -> bytes:
         if not self.on_disk or not os.path.isfile(path):

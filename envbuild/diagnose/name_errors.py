@@ -108,4 +108,6 @@ def _parsed(form: _Form, excerpt: Excerpt) -> MissingName | None:
     if not owner:  # Python 3.6 does not name the module, and the line before does
         imports = _IMPORT_LINE.findall("\n".join(excerpt.before[-2:]))
         owner = imports[-1] if imports else ""
-    return MissingName(form.kind, owner, match["name"], excerpt, match.groupdict().get("file") or "") if owner else None
+    if not owner:
+        return None
+    return MissingName(form.kind, owner, match["name"], excerpt, match.groupdict().get("file") or "")

@@ -49,7 +49,7 @@ class _Search:
         """The likeliest first."""
         if self._error.kind is Kind.IMPORT:
             return self._in_module()
-        found = list(self._attributes() if self._error.kind is Kind.ATTRIBUTE else self._keywords())
+        found = self._attributes() if self._error.kind is Kind.ATTRIBUTE else self._keywords()
         return sorted(found, key=self._doubt)
 
     def _doubt(self, name: Name) -> tuple[bool, ...]:
@@ -89,7 +89,8 @@ class _Search:
     def _keywords(self) -> Iterator[Name]:
         called = re.sub(r"\.?__(init|new)__$", "", self._error.owner)
         written = _CALL.findall("\n".join(self._error.excerpt.before[-3:]))
-        for tail in [called] if called else written or [""]:  # before Python 3.10 it is only `__init__`
+        tails = [called] if called else written  # before Python 3.10 it is only `__init__`
+        for tail in tails or [""]:
             first = tail.partition(".")[0]
             names = self._names.ending_in(tail, self._error.name)
             if names and first and self._project_defines(first):

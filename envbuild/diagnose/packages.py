@@ -37,7 +37,8 @@ def advice_for_the_driver(culprit: Culprit, situation: Situation, matrix: Matrix
     if not matrix.gpu_wheels.rows(re.split("[<>=]", requirement)[0]) or culprit.name in setting.from_own_index:
         return [f"{opening}."]
     fields = _fields(culprit.name, situation, matrix) | {"requirement": quoted(requirement, situation)}
-    commands = [command for command in culprit.row.commands if "{requirement}" in command] if culprit.row else []
+    known = culprit.row.commands if culprit.row else ()
+    commands = [command for command in known if "{requirement}" in command]
     command = _first_filled(commands, fields) or f"pip install {fields['requirement']}"
     return [f"{opening}:", f"  {command}"]
 
@@ -129,12 +130,10 @@ def _requirement(name: str, setting: WheelHost, matrix: Matrix) -> str:
         if name in (candidate, re.sub(wheels.rules.variant_suffix, "", candidate))
     ]
     if not variants:
-        family = [
-            row
-            for row in matrix.framework(matrix.extensions.rules.framework).family
-            if row.name == name and setting.torch
-        ]
-        return name + next((row.releases for row in family if within(setting.torch, row.versions)), "")
+        for row in matrix.framework(matrix.extensions.rules.framework).family:
+            if row.name == name and setting.torch and within(setting.torch, row.versions):
+                return name + row.releases
+        return name
     for variant in sorted(variants, key=lambda candidate: (candidate == name, candidate), reverse=True):
         if requirement := Releases(variant, setting, matrix).newest_run():
             return requirement

@@ -154,7 +154,10 @@ def _gpus(finder: FactFinder, given: tuple[Gpu, ...], matrix: Matrix) -> tuple[t
         stated = matrix.gpus.find(name, suggest=False)
     except EnvbuildError:
         named = finder.printed or dict.fromkeys(given, "") or finder.mentioned
-        return tuple(named)[:MAX_GPUS], next(iter(named.values()), "")
+        if not named:
+            return (), ""
+        gpus = tuple(named)
+        return gpus[:MAX_GPUS], named[gpus[0]]
     same = (gpu for gpu in (*finder.printed, *given, *finder.mentioned) if gpu.capability == stated.capability)
     return (next(same, stated),), capability.quote
 

@@ -31,12 +31,9 @@ class SymptomFinder:
         self.error = False  # whether the log holds any
 
     def read(self, page: Page) -> None:
-        possible = [
-            (pattern, branch)
-            for pattern, alternatives in self._unseen.items()
-            for branch in alternatives
-            if page.may_hold(branch.letters)
-        ]
+        possible = []
+        for pattern, alternatives in self._unseen.items():
+            possible += [(pattern, branch) for branch in alternatives if page.may_hold(branch.letters)]
         may_be_first_error = not self.error and _ERROR_LETTERS.search(page.letters)
         if not possible and not may_be_first_error:
             return

@@ -68,8 +68,9 @@ def judge_installed(
     found: FoundFramework, site: Site, gpus: tuple[Gpu, ...], driver: str, matrix: Matrix
 ) -> list[Finding]:
     request = Request(tuple(gpu.slug for gpu in gpus), (found.framework,), driver, found.cuda or "", found.cudnn or "")
+    system = "windows" if sys.platform == "win32" else "linux"
     try:
-        wanted = read_request(request, matrix, "windows" if sys.platform == "win32" else "linux")
+        wanted = read_request(request, matrix, system)
         stack = _declared_stack(wanted, found, site, matrix)
         if stack is None:
             checked = check(wanted._replace(versions=f"=={found.release}"), matrix)
@@ -115,7 +116,8 @@ def shadowed_libraries(site: Site) -> Iterator[Finding]:
         if name in ahead and os.path.realpath(ahead[name]) != os.path.realpath(own):
             hidden_by[os.path.dirname(ahead[name])].append(name)
     for folder, names in hidden_by.items():
-        cause = "cudnn-mismatch" if any("cudnn" in name for name in names) else "cuda-mismatch"
+        hides_cudnn = any("cudnn" in name for name in names)
+        cause = "cudnn-mismatch" if hides_cudnn else "cuda-mismatch"
         message = f"LD_LIBRARY_PATH puts {folder} ahead of the framework's own {', '.join(names[:4])}."
         yield Finding(cause, WARN, message, f"Take {folder} off LD_LIBRARY_PATH.")
     driver = ahead.get("libcuda.so.1", "")

@@ -59,7 +59,8 @@ def detect() -> Detected:
 def _card(name: str, driver: str, memory: str, mig: str = "", capability: str = "") -> Card:
     """Any value may be N/A, with or without brackets."""
     known = capability if re.fullmatch(r"\d+\.\d", capability) else ""
-    return Card(name.strip(), driver.strip(), int(memory) if memory.isdigit() else None, mig == "Enabled", known)
+    mebibytes = int(memory) if memory.isdigit() else None
+    return Card(name.strip(), driver.strip(), mebibytes, mig == "Enabled", known)
 
 
 def mig_instances() -> list[MigInstance]:

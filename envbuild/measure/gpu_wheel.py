@@ -35,7 +35,10 @@ def read(archive: zipfile.ZipFile, name: str, build: WheelBuild, matrix: Matrix)
         held = [ptxas_release(archive, path) for path in archive.namelist() if re.fullmatch(pattern, path)]
         return [build._replace(ptxas=max(held, key=numbers, default=""))]
     paths = [path for path in archive.namelist() if is_library(path) and not rule_for(path, matrix.audit.optional)]
-    members = {path: member for path in paths if (member := read_member(archive, path))}
+    members = {}
+    for path in paths:
+        if member := read_member(archive, path):
+            members[path] = member
     cpus = {member.library.cpu for member in members.values() if member.library.code.containers}
     if not build.cpu and len(cpus) == 1 and cpus <= {platform.cpu for platform in PLATFORMS}:
         build = build._replace(built_for=cpus.pop())
@@ -80,8 +83,10 @@ def _telling(sonames: set[str], matrix: Matrix) -> tuple[str, ...]:
 
 def _sonames_in(source: ByteRanges) -> tuple[str, ...]:
     elf = read_elf(source)
+    if not elf:
+        return ()
     found = set()
-    for section in elf.sections if elf else ():
+    for section in elf.sections:
         if section.name == b".rodata":
             constants = exactly(source, section.offset, min(section.size, _MAX_CONSTANTS), "the constants")
             found.update(_SONAME.findall(constants))
@@ -92,11 +97,8 @@ def _with_metadata(archive: zipfile.ZipFile, build: WheelBuild, matrix: Matrix) 
     required = requirements(archive, Platform("linux", build.cpu or PLATFORMS[0].cpu))
     telling = [name for name in required if matrix.packages.is_cuda(name) or name in matrix.gpu_wheels.measured]
     files = [member for member in archive.infolist() if ".dist-info/" not in member.filename and member.file_size]
-    return build._replace(
-        torch=str(required["torch"].specifier) if "torch" in required else "",
-        requires=tuple(sorted(telling)),
-        empty=not files and not required,
-    )
+    torch = str(required["torch"].specifier) if "torch" in required else ""
+    return build._replace(torch=torch, requires=tuple(sorted(telling)), empty=not files and not required)
 
 
 def _with_code(name: str, build: WheelBuild, members: dict[str, Member], matrix: Matrix) -> WheelBuild:
@@ -106,9 +108,8 @@ def _with_code(name: str, build: WheelBuild, members: dict[str, Member], matrix:
     kernels = [general_targets(library.code.containers) for library in needed]
     if with_code and not needed:  # each is for one kind of GPU, so any of them serves
         needed = list(with_code.values())
-        kernels = [
-            tuple(sorted({target for imported in needed for target in general_targets(imported.code.containers)}))
-        ]
+        targets = {target for library in needed for target in general_targets(library.code.containers)}
+        kernels = [tuple(sorted(targets))]
     writers = [matrix.toolkit_writing(isa) for library in needed for isa in library.code.ptx_isa.values()]
     return build._replace(
         cuda=_newest(compiled_with(library, matrix) for library in needed),

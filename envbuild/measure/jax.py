@@ -24,9 +24,11 @@ def _with_plugin(
     release: Release, extra: str, listed: dict[str, Requirement], shelf: Shelf, nvidia: ToolkitWheels
 ) -> Build | None:
     name = f"jax-{extra}-plugin"
+    if name not in listed:
+        return None
     plugins = [
         plugin
-        for plugin in (releases(shelf.wheels(name)) if name in listed else [])
+        for plugin in releases(shelf.wheels(name))
         if plugin.platform == release.platform and listed[name].specifier.contains(plugin.version)
     ]
     if not plugins:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def with_releases_measured(
     specs: list[FrameworkSpec], index: Callable[[], "Index"], matrix: Matrix, progress: Show
 ) -> Matrix:
-    lacking = [spec for spec in specs if not any(within(release, spec.versions) for release in spec.framework.rows)]
+    lacking = [spec for spec in specs if not _has_release(spec)]
     if not lacking:
         return matrix
     from envbuild.measure.refresh import Refresh  # it brings in every reader of wheels
@@ -27,3 +27,7 @@ def with_releases_measured(
         refresh.framework(spec.framework, spec.versions, own_index)
     shipped, *others = matrix.folders
     return Matrix(list(dict.fromkeys([shipped, user_matrix(), *others])))
+
+
+def _has_release(spec: FrameworkSpec) -> bool:
+    return any(within(release, spec.versions) for release in spec.framework.rows)

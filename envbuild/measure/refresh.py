@@ -70,9 +70,11 @@ class Refresh:
         """`own_index` replaces the address of the framework's own index; empty leaves that index out."""
         table = Table(f"measured/{framework.name}", "build", Build, _build_place)
         self._run(table, list(self._framework_jobs(framework, versions, self.index, "")))
-        root = framework.traits.index and (framework.traits.index if own_index is None else own_index)
+        root = framework.traits.index if own_index is None else own_index
+        if not framework.traits.index or not root:
+            return
         try:
-            for toolkit in self.matrix.toolkits if root else ():
+            for toolkit in self.matrix.toolkits:
                 folder = "cu" + toolkit.cuda.replace(".", "")
                 index = Index(f"{root.rstrip('/')}/{folder}", self.index.settings)
                 self._run(table, list(self._framework_jobs(framework, versions, index, folder)))
@@ -133,7 +135,8 @@ class Refresh:
         by_cpu: dict[tuple[str, str], list[WheelFile]] = {}
         for wheel in self.index.wheels(name):
             if within(wheel.version, versions) and not (wheel.platform and wheel.platform.os != "linux"):
-                by_cpu.setdefault((wheel.version, wheel.platform.cpu if wheel.platform else ""), []).append(wheel)
+                cpu = wheel.platform.cpu if wheel.platform else ""
+                by_cpu.setdefault((wheel.version, cpu), []).append(wheel)
         for (number, cpu), wheels in by_cpu.items():
             release = Release(number, wheels[0].platform or PLATFORMS[0], tuple(wheels))
             pythons = release.pythons if all(wheel.python for wheel in wheels) else ()
@@ -153,12 +156,10 @@ class Refresh:
             return gpu_wheel.read(archive, name, build, self.matrix)
 
     def _framework_jobs(self, framework: Framework, versions: str, index: Index, folder: str) -> Iterator[RefreshJob]:
-        listed = [
-            release
-            for row in framework.distributions
-            for release in releases(w for w in index.wheels(row.name) if w.local == folder)
-            if within(release.version, row.versions)
-        ]
+        listed = []
+        for row in framework.distributions:
+            wheels = (wheel for wheel in index.wheels(row.name) if wheel.local == folder)
+            listed += [release for release in releases(wheels) if within(release.version, row.versions)]
         if not listed and not folder:
             raise Unknown("index-unreachable", f"The index has no {framework.name}.", "Check its address and login.")
         for release in listed:
@@ -170,7 +171,7 @@ class Refresh:
             label = f"{framework.name} {build} for {release.platform}"
             if not known:
                 yield RefreshJob(label, partial(self._read_builds, framework, release, index, folder))
-            elif changed := [new for old in known if (new := _as_listed(old, release)) != old]:
+            elif changed := _changed_in_listing(known, release):
                 yield RefreshJob(label, partial(list, changed))
 
     def _read_builds(self, framework: Framework, release: Release, index: Index, folder: str) -> list[Build]:
@@ -179,12 +180,11 @@ class Refresh:
         except ModuleNotFoundError:
             raise Unreadable("envbuild has no wheel reader for this framework") from None
         sample = release.sample
-        return [
-            _as_listed(
-                b._replace(index=folder, glibc=b.glibc or sample.glibc, source=b.source or sample.filename), release
-            )
-            for b in reader.read(release, index, self.matrix.wheels)
-        ]
+        builds = []
+        for read in reader.read(release, index, self.matrix.wheels):
+            build = read._replace(index=folder, glibc=read.glibc or sample.glibc, source=read.source or sample.filename)
+            builds.append(_as_listed(build, release))
+        return builds
 
     def _toolkit_jobs(self) -> Iterator[RefreshJob]:
         wheels = self.matrix.wheels
@@ -246,3 +246,12 @@ def _one(read: Callable[..., Any], *arguments: Any) -> list[Any]:
 def _as_listed(build: Build, release: Release) -> Build:
     """Releases gain Pythons and get yanked after they are measured; the listing alone shows both."""
     return build._replace(pythons=release.pythons or build.pythons, yanked=release.yanked)
+
+
+def _changed_in_listing(builds: list[Build], release: Release) -> list[Build]:
+    changed = []
+    for build in builds:
+        listed = _as_listed(build, release)
+        if listed != build:
+            changed.append(listed)
+    return changed

@@ -45,7 +45,8 @@ def _cuda(info: str, header: str) -> str:
 def _targets(archive: zipfile.ZipFile, info: str, header: str) -> tuple[Target, ...]:
     # Here `compute_80` means machine code and PTX.
     if listed := re.findall(r"'(sm|compute)_(\d+[af]?)'", info):
-        return parse_targets(" ".join(f"{number}+PTX" if kind == "compute" else number for kind, number in listed))
+        suffixes = {"sm": "", "compute": "+PTX"}
+        return parse_targets(" ".join(number + suffixes[kind] for kind, number in listed))
     # Releases that use this older form embed PTX for every capability.
     if listed := re.findall(r'CudaVersion\("(\d+)\.(\d)"\)', header):
         return parse_targets(" ".join(f"{major}{minor}+PTX" for major, minor in listed))

@@ -33,12 +33,11 @@ def member_text(archive: zipfile.ZipFile, pattern: str) -> str:
 def requirements(archive: zipfile.ZipFile, platform: Platform, extra: str = "") -> dict[str, Requirement]:
     """What the wheel requires on a platform. With `extra`, only what that extra adds."""
     metadata = HeaderParser().parsestr(member_text(archive, r"[^/]+\.dist[-.]info/METADATA"))
-    linux = platform.os == "linux"
-    markers = {
-        "platform_system": platform.os.title(),
-        "sys_platform": "linux" if linux else "win32",
-        "platform_machine": platform.cpu if linux else "AMD64",
-    }
+    markers = {"platform_system": platform.os.title()}
+    if platform.os == "linux":
+        markers.update(sys_platform="linux", platform_machine=platform.cpu)
+    else:
+        markers.update(sys_platform="win32", platform_machine="AMD64")
 
     def applies(requirement: Requirement, chosen: str) -> bool:
         return not requirement.marker or requirement.marker.evaluate({**markers, "extra": chosen})
@@ -53,11 +52,9 @@ def named(listed: dict[str, Requirement], stem: str) -> Requirement | None:
 
 
 def least(requirement: Requirement | None) -> str:
-    floors = (
-        [s.version.removesuffix(".*") for s in requirement.specifier if s.operator in ("==", ">=", "~=")]
-        if requirement
-        else []
-    )
+    if not requirement:
+        return ""
+    floors = [s.version.removesuffix(".*") for s in requirement.specifier if s.operator in ("==", ">=", "~=")]
     return max(floors, key=version, default="")
 
 

@@ -86,8 +86,10 @@ def usual_python(stack: Stack, matrix: Matrix) -> str:
     """The most preferred Python that the build has a wheel for, and if possible no known limit on."""
     limits = [need.python for need in stack.framework.image_needs if within(stack.build.version, need.versions)]
     offered = [python for python in matrix.pythons if python in (stack.build.pythons or matrix.pythons)]
-    preferred = [python for python in offered if all(within(python, limit) for limit in limits)]
-    return next(iter(preferred + offered), "")
+    for python in offered:
+        if all(within(python, limit) for limit in limits):
+            return python
+    return offered[0] if offered else ""
 
 
 def _nearest(wanted: FrameworkSpec, release: str, matrix: Matrix) -> Judged | None:

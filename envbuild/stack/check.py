@@ -24,7 +24,10 @@ def check(wanted: FrameworkSpec, matrix: Matrix) -> Outcome:
     if wanted.cuda == "cpu":
         message = f"A CPU build of {wanted.framework.name} never uses a GPU, whatever CUDA is installed."
         return refusal([Finding("cpu-build", FAIL, message)], wanted, releases[0], matrix)
-    described = [builds for release in releases if (builds := _described(wanted, release))]
+    described = []
+    for release in releases:
+        if builds := _described(wanted, release):
+            described.append(builds)
     if not described:
         missing = never_published(wanted, releases, matrix) or no_such_build(wanted, releases[0])
         return refusal([missing], wanted, releases[0], matrix)

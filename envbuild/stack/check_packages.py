@@ -61,12 +61,16 @@ def _judged(name: str, versions: str, plan: Plan, matrix: Matrix) -> tuple[list[
     if wanted.python and pythons and wanted.python not in pythons:
         message = f"{name} {release} has no wheel for Python {wanted.python}; it has {', '.join(pythons)}."
         findings = [Finding("python-mismatch", FAIL, message)]
-    findings = [
-        finding._replace(fix=releases.way_out(release)) if finding.severity == FAIL else finding for finding in findings
-    ]
+    findings = [_add_way_out(finding, releases, release) for finding in findings]
     if name in setting.from_own_index:
         return findings, f"{name} is taken to be {release} from the framework's own index, whose GPU code is unjudged."
     return findings, f"{name} is taken to be {release} (measured)."
+
+
+def _add_way_out(finding: Finding, releases: Releases, release: str) -> Finding:
+    if finding.severity != FAIL:
+        return finding
+    return finding._replace(fix=releases.way_out(release))
 
 
 def _judged_as_source(
@@ -75,6 +79,7 @@ def _judged_as_source(
     """A range stands for the newest release in it that has published wheels."""
     exact = re.fullmatch(r"==([^*,]+)", versions)
     known = [release for release in matrix.extensions.published_releases(name) if within(release, versions)]
-    release = exact[1] if exact else next(iter(known), "")
+    newest = known[0] if known else ""
+    release = exact[1] if exact else newest
     note = f"{name} is taken to be {release or 'any release'} (documented)."
     return judge_compiled(name, release, row, setting, matrix), note

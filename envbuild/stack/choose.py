@@ -51,11 +51,10 @@ def choose_release(
         limits = "requirements and date" if wanted.request.date else "requirements"
         lines.insert(0, f"The project's {limits} allow no {name} after {ceiling}.")
     if running := next((way for way in tried if way.runs), None):
-        why = (
-            "the rest of the request rules it out"
-            if ceiling
-            else "the lock's pins and Python stay until a bare --upgrade"
-        )
+        if ceiling:
+            why = "the rest of the request rules it out"
+        else:
+            why = "the lock's pins and Python stay until a bare --upgrade"
         lines.append(f"{running.stack} would run, but {why}.")
     return outcome._replace(plan=outcome.plan._replace(python=narrowed.python, passed_over=tuple(lines)))
 
@@ -85,7 +84,9 @@ def _why_nothing_newer(refused: list[Judged]) -> list[str]:
         run = list(group)
         newest, oldest = run[0].stack.build.version, run[-1].stack.build.version
         message = run[-1].findings[0].message
-        lines.append(f"{oldest} to {newest}: {message}" if len(run) > 1 else message)
+        if len(run) > 1:
+            message = f"{oldest} to {newest}: {message}"
+        lines.append(message)
     return lines
 
 

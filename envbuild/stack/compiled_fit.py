@@ -27,8 +27,9 @@ def judge_compiled(name: str, release: str, row: Compiled, setting: WheelHost, m
         for candidate in published
         if within(series(setting.torch or "0"), candidate.torch) and within(setting.cuda, candidate.cuda)
     ]
-    if any(all(within(str(gpu.capability), wheel.gpus) for gpu in setting.gpus) for wheel in beside):
-        return needs
+    for wheel in beside:
+        if all(within(str(gpu.capability), wheel.gpus) for gpu in setting.gpus):
+            return needs
     fix = "`envbuild make` compiles it for this stack and GPU, and with --prebuilt looks for another published wheel."
     if beside:
         message = f"The wheel that pip fetches for {label} has no code for {' and '.join(map(str, setting.gpus))}."

@@ -49,8 +49,11 @@ def saved_part(request: Request) -> Request:
 
 def changed_keys(request: Request, before: Request) -> list[str]:
     """Those under which envbuild.toml would differ. A date that the person took over as theirs has changed too."""
-    pairs = [(part(request), part(before)) for part in (saved_part, persons_part)]
-    return [key for key in KEYS if any(getattr(now, key) != getattr(then, key) for now, then in pairs)]
+    changed: set[str] = set()
+    for part in (saved_part, persons_part):
+        now, then = part(request), part(before)
+        changed.update(key for key in KEYS if getattr(now, key) != getattr(then, key))
+    return [key for key in KEYS if key in changed]
 
 
 def source_of(request: Request, key: str, value: str) -> Source:

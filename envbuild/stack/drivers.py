@@ -43,7 +43,9 @@ def ptx_toolkit(stack: Stack, gpu: Gpu, matrix: Matrix) -> str:
     cudnn = stack.cudnn and matrix.cudnn_targets(stack.cudnn, stack.cuda, stack.build.platform.cpu)
     if cudnn and support(cudnn, gpu.capability) is Support.PTX:
         return stack.cuda
-    return stack.build.cuda if support(stack.build.archs, gpu.capability) is Support.PTX else ""
+    if support(stack.build.archs, gpu.capability) is Support.PTX:
+        return stack.build.cuda
+    return ""
 
 
 def least_driver(stack: Stack, gpus: tuple[Gpu, ...], matrix: Matrix) -> str:
@@ -101,11 +103,11 @@ def compat_packages(wanted: FrameworkSpec, matrix: Matrix) -> list[Compat]:
     """The forward-compatibility packages that NVIDIA supports on these GPUs and this driver, newest first."""
     if wanted.platform.os != "linux" or not wanted.driver or any(g.kind != "data-centre" for g in wanted.gpus):
         return []
-    usable = [
-        row
-        for row in matrix.compats
-        if row.cpu == wanted.platform.cpu
-        and str(major(wanted.driver)) in row.branches
-        and not any(f.severity == FAIL for gpu in wanted.gpus for f in judge_gpu_driver(gpu, row.driver))
-    ]
+    usable = []
+    for row in matrix.compats:
+        if row.cpu != wanted.platform.cpu or str(major(wanted.driver)) not in row.branches:
+            continue
+        findings = (finding for gpu in wanted.gpus for finding in judge_gpu_driver(gpu, row.driver))
+        if not any(finding.severity == FAIL for finding in findings):
+            usable.append(row)
     return sorted(usable, key=lambda row: numbers(row.driver), reverse=True)

@@ -43,7 +43,9 @@ def grid(columns: list[FrameworkSpec], every_patch: bool, matrix: Matrix) -> Gri
     if not every_patch:
         shown = {*_last_patches(releases), *(run.version for run in runs)}
         releases = [release for release in releases if release in shown]
-    rows = {release: [_cell(wanted, release, matrix) for wanted in columns] for release in releases}
+    rows = {}
+    for release in releases:
+        rows[release] = [_cell(wanted, release, matrix) for wanted in columns]
     return Grid(framework, [wanted.gpus[0] for wanted in columns], rows, runs)
 
 
@@ -63,7 +65,8 @@ def _cell(wanted: FrameworkSpec, release: str, matrix: Matrix) -> Cell:
     evidence = MEASURED if best.stack.build.source else DOCUMENTED
     reason = " ".join(finding.message for finding in best.findings) or f"{best.stack} has machine code for {gpu}."
     if not best.runs:
-        return Cell(best.verdict, "-" if best.verdict == FAIL else "?", reason, pinned, evidence)
+        label = "-" if best.verdict == FAIL else "?"
+        return Cell(best.verdict, label, reason, pinned, evidence)
     label = best.stack.build.index or best.stack.cuda
     if best.findings:
         label += "!"

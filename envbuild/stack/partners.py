@@ -11,15 +11,12 @@ from envbuild.stack.stack import Stack
 
 def partners(first: Stack, other: FrameworkSpec, python: str, matrix: Matrix) -> list[Stack]:
     """Newest first. Only a build that pins no libraries of its own can share."""
-    stacks = [
-        Stack(other.framework, build, first.cuda, first.cudnn)
-        for release in matching_releases(other)
-        for build in platform_builds(other, release)
-        if build.floating_cudnn
-        and first.cudnn
-        and within(first.cudnn, build.floating_cudnn)
-        and python in build.pythons
-    ]
+    stacks = []
+    for release in matching_releases(other):
+        for build in platform_builds(other, release):
+            shares_cudnn = build.floating_cudnn and first.cudnn and within(first.cudnn, build.floating_cudnn)
+            if shares_cudnn and python in build.pythons:
+                stacks.append(Stack(other.framework, build, first.cuda, first.cudnn))
     return [stack for stack in stacks if verdict(judge(stack, other.gpus, other.driver, matrix)) in (OK, WARN)]
 
 

@@ -102,7 +102,8 @@ class Request(NamedTuple):
     def command_line(self, name: str) -> str:
         """The command line that asks for this."""
         words = ["envbuild", name]
-        for key in (*OPTIONS, "out") if name == "make" else OPTIONS:
+        keys = (*OPTIONS, "out") if name == "make" else OPTIONS
+        for key in keys:
             option = "-r" if key == "requirements" else "--" + key.replace("_", "-")
             value = getattr(self, key)
             if value is True:
@@ -235,7 +236,9 @@ def read_framework(text: str, matrix: Matrix) -> tuple[Framework, str, str]:
     except InvalidSpecifier:
         fix = f'Write it as pip would, such as {framework.name}=={framework.releases[0]} or "{framework.name}<2".'
         raise BadInput(f"--framework {text!r} has a version that cannot be read.", fix) from None
-    return framework, versions, "cpu" if name.endswith("-cpu") else _variant(text, match[2] or "", match[4] or "")
+    if name.endswith("-cpu"):
+        return framework, versions, "cpu"
+    return framework, versions, _variant(text, extras=match[2] or "", local=match[4] or "")
 
 
 def _variant(text: str, extras: str, local: str) -> str:
@@ -244,7 +247,9 @@ def _variant(text: str, extras: str, local: str) -> str:
         raise Unknown("not-covered", message, "For an NVIDIA GPU, name the release alone.")
     if cuda := re.search(r"cuda(\d+)", extras):
         return read_cuda(local or cuda[1])
-    return read_cuda(local or ("cpu" if re.search("cpu|tpu", extras) else ""))
+    if re.search("cpu|tpu", extras):
+        return read_cuda(local or "cpu")
+    return read_cuda(local)
 
 
 def read_platform(text: str, os: str, gpus: tuple[Gpu, ...]) -> Platform:
@@ -261,7 +266,8 @@ def read_platform(text: str, os: str, gpus: tuple[Gpu, ...]) -> Platform:
             f"The {bound.name} comes with an {bound.cpu} CPU, and one image serves one CPU platform.",
             f"Make a folder for each, or add --platform linux/{OCI_CPUS[bound.cpu]} if every machine has that CPU.",
         )
-    platform = Platform(os, cpu or (bound.cpu if bound else PLATFORMS[0].cpu))
+    default_cpu = bound.cpu if bound else PLATFORMS[0].cpu
+    platform = Platform(os, cpu or default_cpu)
     if platform not in PLATFORMS:
         raise BadInput(f"There are no CUDA builds for {os} on {platform.cpu}.", "Drop --os.")
     return platform

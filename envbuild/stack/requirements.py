@@ -21,9 +21,11 @@ class Supply(NamedTuple):
 def supply(wanted: FrameworkSpec, stack: Stack, matrix: Matrix) -> Supply:
     traits, build = stack.framework.traits, stack.build
     held = limits_for(wanted, build.version)
-    requirements = [stack.requirement, *(name for name in traits.companions if name not in [h.package for h in held])]
+    limited = {limit.package for limit in held}
+    requirements = [stack.requirement, *(name for name in traits.companions if name not in limited)]
     requirements += [limit.requirement for limit in held if limit.install or limit.package in traits.companions]
-    requirements += stack.conda.wheels if stack.conda else ()
+    if stack.conda:
+        requirements += stack.conda.wheels
     constraints = [limit.requirement for limit in held]
     if stack.toolkit:
         suffix = f"-cu{major(stack.cuda)}"
@@ -33,8 +35,11 @@ def supply(wanted: FrameworkSpec, stack: Stack, matrix: Matrix) -> Supply:
             held += [Rule(cudnn, reason) for reason in _why_not_newest_cudnn(wanted, stack, matrix)]
         else:
             requirements += [*stack.toolkit.pins, cudnn, matrix.wheels.nccl + suffix]
-    index = build.index and f"{(wanted.request.framework_index or traits.index).rstrip('/')}/{build.index}"
-    page = index and f"{index}/{stack.framework.distribution(build.version)}/"
+    index = page = ""
+    if build.index:
+        root = wanted.request.framework_index or traits.index
+        index = f"{root.rstrip('/')}/{build.index}"
+        page = f"{index}/{stack.framework.distribution(build.version)}/"
     return Supply(tuple(requirements), tuple(constraints), tuple(held), index, page)
 
 
@@ -44,5 +49,7 @@ def _why_not_newest_cudnn(wanted: FrameworkSpec, stack: Stack, matrix: Matrix) -
         for wheel in matrix.cudnn_wheels(stack.cuda, wanted.platform.cpu)
         if version(wheel.version) > version(stack.cudnn) and within(wheel.version, stack.build.floating_cudnn)
     ]
-    dropped = [gpu for gpu in wanted.gpus if later and not any(support(w.archs, gpu.capability) for w in later)]
-    return [f"later releases have no code for {gpu}" for gpu in dropped[:1]]
+    for gpu in wanted.gpus:
+        if later and not any(support(wheel.archs, gpu.capability) for wheel in later):
+            return [f"later releases have no code for {gpu}"]
+    return []

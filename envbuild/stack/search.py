@@ -38,7 +38,12 @@ def matching_releases(wanted: FrameworkSpec) -> list[str]:
             f"The matrix has no {wanted.label}. Its releases of {framework.name} are {known}.",
             "If that release is new, `envbuild matrix refresh` measures it.",
         )
-    return [release for release in matching if not any(b.yanked for b in framework.rows[release])] or matching
+    offered = [release for release in matching if not _is_yanked(framework.rows[release])]
+    return offered or matching
+
+
+def _is_yanked(builds: Iterable[Build]) -> bool:
+    return any(build.yanked for build in builds)
 
 
 def platform_builds(wanted: FrameworkSpec, release: str) -> list[Build]:

@@ -33,15 +33,17 @@ class Stack(NamedTuple):
         name = f"{self.framework.name} {self.build.pinned}"
         if self.build.index or not self.cuda:
             return name
-        return f"{name} ({'built for' if self.framework.traits.cuda_is_built_in else 'with'} CUDA {self.cuda})"
+        if self.framework.traits.cuda_is_built_in:
+            return f"{name} (built for CUDA {self.cuda})"
+        return f"{name} (with CUDA {self.cuda})"
 
 
 def limits_for(wanted: FrameworkSpec, release: str) -> list[Rule]:
-    return [
-        limit
-        for limit in wanted.framework.limits
-        if within(release, limit.versions) and any(within(str(g.capability), limit.gpus) for g in wanted.gpus)
-    ]
+    limits = []
+    for limit in wanted.framework.limits:
+        if within(release, limit.versions) and any(within(str(gpu.capability), limit.gpus) for gpu in wanted.gpus):
+            limits.append(limit)
+    return limits
 
 
 def as_installed(wanted: FrameworkSpec, build: Build, matrix: Matrix) -> Stack:
@@ -50,11 +52,10 @@ def as_installed(wanted: FrameworkSpec, build: Build, matrix: Matrix) -> Stack:
     if wanted.framework.traits.cuda_is_built_in or not build.cuda:
         return stack
     if build.floating_cudnn:
-        toolkit = next(iter(_toolkits(build, matrix)), None)
-        wheel = next(iter(_cudnn_wheels(build, matrix)), None)
-        stack = stack._replace(
-            cuda=series(toolkit.version) if toolkit else build.cuda, cudnn=wheel.version if wheel else build.cudnn
-        )
+        if toolkits := _toolkits(build, matrix):
+            stack = stack._replace(cuda=series(toolkits[0].version))
+        if wheels := _cudnn_wheels(build, matrix):
+            stack = stack._replace(cudnn=wheels[0].version)
     return stack._replace(cuda=_given(wanted.cuda, stack.cuda, matrix), cudnn=_given_cudnn(wanted, stack, matrix))
 
 
@@ -81,8 +82,11 @@ def as_lockable(wanted: FrameworkSpec, build: Build, matrix: Matrix) -> Stack | 
     if wanted.framework.traits.cuda_is_built_in:
         return stack if _as_asked(wanted.cuda, build.cuda) else None
     if build.extra and not build.floating_cudnn:
-        return stack if _as_asked(wanted.cuda, build.cuda) and _as_asked(wanted.cudnn, build.cudnn) else None
-    return (None if build.extra else _from_conda(wanted, stack, matrix)) or _from_wheels(wanted, stack, matrix)
+        is_as_asked = _as_asked(wanted.cuda, build.cuda) and _as_asked(wanted.cudnn, build.cudnn)
+        return stack if is_as_asked else None
+    if build.extra:
+        return _from_wheels(wanted, stack, matrix)
+    return _from_conda(wanted, stack, matrix) or _from_wheels(wanted, stack, matrix)
 
 
 def _from_conda(wanted: FrameworkSpec, stack: Stack, matrix: Matrix) -> Stack | None:

@@ -108,7 +108,8 @@ class _Wheel:
         falls_back = self.traits.falls_back and within(self.release, self.traits.falls_back)
         if same_major and (falls_back or "." not in cuda):
             earlier = [candidate for candidate in same_major if at_least(cuda, candidate)]
-            return by_cuda[earlier[-1] if earlier else same_major[0]]
+            nearest = earlier[-1] if earlier else same_major[0]
+            return by_cuda[nearest]
         return None
 
     def _torch(self) -> Iterator[Finding]:

@@ -38,9 +38,11 @@ class Engine:
         self._inspected: dict[str, dict[str, Any] | None] = {}
         self.command = [program]
         if "://" in remote:
-            self.command += ["--url" if self.podman else "--host", remote]
+            option = "--url" if self.podman else "--host"
+            self.command += [option, remote]
         elif remote:
-            self.command += ["--connection" if self.podman else "--context", remote]
+            option = "--connection" if self.podman else "--context"
+            self.command += [option, remote]
 
     @cached_property
     def podman(self) -> bool:
@@ -138,7 +140,8 @@ class Engine:
             file = Path(folder, "digest")
             flags = ["--digestfile", str(file)] if self.podman else []
             done = stream([*self.command, "push", *flags, tag], show)
-            digests = re.findall(r"sha256:[0-9a-f]{64}", file.read_text() if file.exists() else done.tail)
+            report = file.read_text() if file.exists() else done.tail
+            digests = re.findall(r"sha256:[0-9a-f]{64}", report)
         if done.status or not digests:
             why = done.tail.rpartition("\n")[2]
             raise Unknown("push-failed", f"{tag} was not pushed: {why}", f"Check `{self.name.lower()} login`.")
@@ -164,9 +167,10 @@ class Engine:
     @cached_property
     def is_local(self) -> bool:
         """Whether its containers can mount this machine's files."""
-        address = self._remote or os.environ.get("CONTAINER_HOST" if self.podman else "DOCKER_HOST", "")
         if self.podman:
+            address = self._remote or os.environ.get("CONTAINER_HOST", "")
             return not address or address.startswith("unix://")
+        address = self._remote or os.environ.get("DOCKER_HOST", "")
         context = (self.info.get("ClientInfo") or {}).get("Context", "default")
         if "://" not in self._remote and context != "default":
             address = self.ask("context", "inspect", "--format", "{{.Endpoints.docker.Host}}", context).stdout
@@ -201,7 +205,9 @@ class Engine:
         """Without running the image."""
         with self._created(image) as name, tempfile.TemporaryDirectory(prefix="envbuild-") as folder:
             copy = Path(folder, "file")
-            return "" if self.ask("cp", f"{name}:{path}", str(copy)).returncode else copy.read_text(errors="replace")
+            if self.ask("cp", f"{name}:{path}", str(copy)).returncode:
+                return ""
+            return copy.read_text(errors="replace")
 
     @contextmanager
     def export(self, image: str) -> Iterator[IO[bytes]]:
@@ -234,8 +240,9 @@ class Engine:
 def find_engine(choice: str = "", remote: str = "", to_build: bool = False, to_run: str = "") -> Engine:
     """The one asked for, or else the first that answers. `to_run` names an image that it is about to run."""
     choice = choice or os.environ.get("ENVBUILD_ENGINE", "")
+    names = [choice] if choice else ["docker", "podman"]
     problems = []
-    for program in _programs([choice] if choice else ["docker", "podman"]):
+    for program in _programs(names):
         engine = Engine(program, remote)
         try:
             if to_run:

@@ -25,7 +25,8 @@ class CutShort(requests.RequestException):
 def timeout() -> tuple[float, float]:
     """To connect, and between bytes. uv reads the same variable."""
     given = os.environ.get("UV_HTTP_TIMEOUT", "")
-    return 10, int(given) if re.fullmatch(r"[1-9]\d{0,5}", given) else 60
+    between_bytes = int(given) if re.fullmatch(r"[1-9]\d{0,5}", given) else 60
+    return 10, between_bytes
 
 
 class _Session(requests.Session):

@@ -105,8 +105,10 @@ class Index:
             if response.status_code in self._lacking:
                 return []
             response.raise_for_status()
-            as_json = _JSON in response.headers.get("Content-Type", "")
-            links = list(map(_json_link, response.json()["files"])) if as_json else _Anchors(response.text).links
+            if _JSON in response.headers.get("Content-Type", ""):
+                links = [_json_link(file) for file in response.json()["files"]]
+            else:
+                links = _Anchors(response.text).links
         except (requests.RequestException, KeyError, TypeError) as error:
             raise self._unreachable("its listing", error) from None
         links = [_absolute(link, response.url) for link in links]
@@ -141,7 +143,8 @@ def _json_link(file: dict[str, Any]) -> Link:
 
 
 def _absolute(link: Link, page: str) -> Link:
-    url, _, fragment = (link.url if "://" in link.url else urljoin(page, link.url)).partition("#")
+    address = link.url if "://" in link.url else urljoin(page, link.url)
+    url, _, fragment = address.partition("#")
     stated = re.fullmatch(r"sha256=([0-9a-f]{64})", fragment or f"sha256={link.sha256}")
     sha256 = stated[1] if stated else ""
     return link._replace(url=url, filename=unquote(url.partition("?")[0].rpartition("/")[2]), sha256=sha256)

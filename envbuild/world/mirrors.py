@@ -23,11 +23,12 @@ def mirrors_in(info: dict[str, Any], reference: Reference) -> list[RegistryAddre
         return _of_podman(info["registries"] or {}, reference)
     if reference.host != HUB:  # Docker mirrors no other registry
         return []
-    urls = map(urlsplit, (info.get("RegistryConfig") or {}).get("Mirrors") or [])
-    return [
-        RegistryAddress(url.netloc.rpartition("@")[2], reference.repository, url.scheme == "http", url.path.rstrip("/"))
-        for url in urls
-    ]
+    config = info.get("RegistryConfig") or {}
+    mirrors = []
+    for url in map(urlsplit, config.get("Mirrors") or []):
+        host = url.netloc.rpartition("@")[2]
+        mirrors.append(RegistryAddress(host, reference.repository, url.scheme == "http", url.path.rstrip("/")))
+    return mirrors
 
 
 def _of_podman(registries: dict[str, Any], reference: Reference) -> list[RegistryAddress]:

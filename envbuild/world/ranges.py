@@ -34,7 +34,8 @@ class RemoteFile(io.RawIOBase):
             return b""
         held_end = self._start + len(self._block)
         if start < self._start or end > held_end:
-            ahead = min(4 * len(self._block), _LARGEST_READ) if self._start <= start <= held_end else 0
+            is_sequential = self._start <= start <= held_end
+            ahead = min(4 * len(self._block), _LARGEST_READ) if is_sequential else 0
             self._block, _ = self._fetch(start, min(self._size, max(end, start + ahead, start + _FIRST_READ)))
             self._start = start
         self._position = end

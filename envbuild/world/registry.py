@@ -45,7 +45,8 @@ class RegistryAddress(NamedTuple):
     def url(self) -> str:
         host = "registry-1.docker.io" if self.host == HUB else self.host
         loopback = re.fullmatch(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?", host)
-        return f"{'http' if loopback or self.plain else 'https'}://{host}{self.path}/v2/{self.repository}"
+        scheme = "http" if loopback or self.plain else "https"
+        return f"{scheme}://{host}{self.path}/v2/{self.repository}"
 
 
 def pin(

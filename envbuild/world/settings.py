@@ -49,7 +49,10 @@ class Settings(NamedTuple):
         """The logins, then the user's own netrc file."""
 
         def word(text: str) -> str:
-            return text if re.fullmatch(r'[^\s"#\\]+', text) else '"' + re.sub(r'(["\\])', r"\\\1", text) + '"'
+            if re.fullmatch(r'[^\s"#\\]+', text):
+                return text
+            escaped = re.sub(r'(["\\])', r"\\\1", text)
+            return f'"{escaped}"'
 
         lines = [
             f"machine {host} login {word(user)} password {word(password)}\n" for host, user, password in self.logins
@@ -77,11 +80,12 @@ def read_settings() -> Settings:
     pages = f"{env.get('PIP_FIND_LINKS', '')} {pip.get('find-links', '')}".split()
     pages += [*env.get("UV_FIND_LINKS", "").split(","), *(page for config in configs for page in _uv_pages(config))]
     folders = [*_folders(pages, "find-links"), *_folders([*defaults, *extras], "index", is_index=True)]
-    bundles = [env.get(name, "") for name in ("SSL_CERT_FILE", "PIP_CERT", "REQUESTS_CA_BUNDLE")] + [
-        pip.get("cert", "")
-    ]
+    bundles = [env.get(name, "") for name in ("SSL_CERT_FILE", "PIP_CERT", "REQUESTS_CA_BUNDLE")]
+    bundles.append(pip.get("cert", ""))
+    remote_defaults = _remote(defaults)
+    index = remote_defaults[0] if remote_defaults else ""
     return Settings(
-        next(iter(_remote(defaults)), ""),
+        index,
         tuple(dict.fromkeys(_remote(extras))),
         next((path for path in bundles if path and os.path.isfile(path)), ""),
         escape_logins(env.get("PIP_PROXY") or pip.get("proxy", "")),
@@ -92,7 +96,9 @@ def read_settings() -> Settings:
 
 
 def local_path(url: str) -> str:
-    return unquote(urlsplit(url).path) if url.startswith("file:") else os.path.expanduser(url)
+    if url.startswith("file:"):
+        return unquote(urlsplit(url).path)
+    return os.path.expanduser(url)
 
 
 def _folders(urls: list[str], setting: str, is_index: bool = False) -> list[Folder]:

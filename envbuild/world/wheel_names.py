@@ -107,7 +107,8 @@ def releases(wheels: Iterable[WheelFile]) -> list[Release]:
     """Oldest first. A wheel for any platform counts for each."""
     grouped = defaultdict(list)
     for wheel in wheels:
-        for platform in [wheel.platform] if wheel.platform else PLATFORMS:
+        platforms = [wheel.platform] if wheel.platform else PLATFORMS
+        for platform in platforms:
             grouped[wheel.version, platform].append(wheel)
     ordered = sorted(grouped, key=lambda key: (version(key[0]), PLATFORMS.index(key[1])))
     return [Release(*key, tuple(grouped[key])) for key in ordered]

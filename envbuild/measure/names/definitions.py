@@ -57,14 +57,19 @@ def bound_names(target: ast.expr) -> Iterator[str]:
 
 
 def _decorator_names(decorators: Iterable[ast.expr]) -> tuple[str, ...]:
-    names = (dotted_name(node.func if isinstance(node, ast.Call) else node) for node in decorators)
+    names = []
+    for node in decorators:
+        function = node.func if isinstance(node, ast.Call) else node
+        names.append(dotted_name(function))
     return tuple(names)
 
 
 def _mentioned(decorators: Iterable[ast.expr]) -> frozenset[str]:
     words = set()
     for decorator in decorators:
-        for node in ast.walk(decorator) if isinstance(decorator, ast.Call) else ():
+        if not isinstance(decorator, ast.Call):
+            continue
+        for node in ast.walk(decorator):
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 words.add(node.value)
             elif isinstance(node, ast.keyword) and node.arg:
@@ -119,13 +124,15 @@ def read_class(node: ast.ClassDef) -> Class:
         elif isinstance(statement, ast.For):
             maybe.add(ANY)
     decorators = _decorator_names(node.decorator_list)
-    is_dataclass = any(name.endswith("dataclass") for name in decorators)
+    dataclass_fields = None
+    if any(name.endswith("dataclass") for name in decorators):
+        dataclass_fields = Signature(frozenset(fields), takes_any=False, mentioned=_mentioned(node.decorator_list))
     metaclasses = [dotted_name(keyword.value) for keyword in node.keywords if keyword.arg == "metaclass"]
     return Class(
         bases=tuple(name for base in node.bases for name in _base_names(base)),
         members=members,
         maybe=maybe,
-        fields=Signature(frozenset(fields), False, (), _mentioned(node.decorator_list)) if is_dataclass else None,
+        fields=dataclass_fields,
         has_metaclass=any(not name.endswith("ABCMeta") for name in metaclasses),
         decorators=tuple(name for name in decorators if not name.endswith(_WITHOUT_EFFECT)),
     )
@@ -148,7 +155,9 @@ def _assigned_in(method: Function) -> str:
 
 def _is_field(statement: ast.AnnAssign) -> bool:
     annotation = statement.annotation
-    if dotted_name(annotation.value if isinstance(annotation, ast.Subscript) else annotation).endswith("ClassVar"):
+    if isinstance(annotation, ast.Subscript):
+        annotation = annotation.value
+    if dotted_name(annotation).endswith("ClassVar"):
         return False
     options = statement.value.keywords if isinstance(statement.value, ast.Call) else []
     return not any(option.arg == "init" and ast.unparse(option.value) == "False" for option in options)

@@ -8,7 +8,8 @@ from envbuild.matrix.name_table import HAS, LACKS, UNTOLD, NameTable, is_change,
 from envbuild.matrix.records.names import NamedPackage
 from envbuild.measure.names.history import History
 from envbuild.measure.names.reader import read_releases
-from envbuild.measure.names.release import DROPPED, ReleaseCode
+from envbuild.measure.names.release import ReleaseCode
+from envbuild.measure.names.things import DROPPED
 from envbuild.measure.names.writer import NameChanges
 
 
@@ -28,11 +29,10 @@ def extended(
     changes = NameChanges(known + added, moves=history.moves(), returns=history.returns())
     measured = list(releases)
     like = [max(bisect_right(measured, version(number), key=version) - 1, 0) for number in changes.releases]
-    rows = {
-        (owner, key): "".join([states[place] for place in like])
-        for owner, by_key in history.rows.items()
-        for key, states in by_key.items()
-    }
+    rows = {}
+    for owner, by_key in history.rows.items():
+        for key, states in by_key.items():
+            rows[owner, key] = "".join([states[place] for place in like])
     if table:
         changes.moves, changes.returns = table.moves | changes.moves, table.returns | changes.returns
         for owner, key, states in table.rows():

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from envbuild.matrix.name_table import HAS, LACKS, UNTOLD, masked
 from envbuild.matrix.records.names import NamedPackage
-from envbuild.measure.names.release import DROPPED, OPAQUE, ClassThing, Function, Module, ReleaseCode, Thing
+from envbuild.measure.names.callables import ClassThing, Function
+from envbuild.measure.names.release import Module, ReleaseCode
+from envbuild.measure.names.things import DROPPED, OPAQUE, Keywords, Scope, Thing
 
 Things = tuple[Thing | None, ...]  # one for each release
 _DEEPEST = 7
@@ -88,7 +90,9 @@ class History:
         """For each name that went for good, the shortest path that then led to the same thing."""
         moves = {}
         for name, places in self._places.items():
-            for path, member in places if len(places) > 1 else ():
+            if len(places) < 2:
+                continue
+            for path, member in places:
                 states = self.rows.get(path.rpartition(".")[0], {}).get(name, "")
                 gone = states.find(LACKS, states.rfind(HAS))
                 if not states or gone < 0:
@@ -124,13 +128,15 @@ def _with_parents(path: str) -> list[str]:
 def _members(owners: Things) -> Iterator[ClassMember]:
     scopes = [owner.scope if owner else None for owner in owners]
     in_module = any(isinstance(owner, Module) for owner in owners)
-    for name in sorted(set().union(*(scope.offered for scope in scopes if scope))):
-        if name.startswith("__" if in_module else "_") or not name.isidentifier():
+    private_prefix = "__" if in_module else "_"
+    offered = set().union(*(scope.offered for scope in scopes if scope))
+    for name in sorted(offered):
+        if name.startswith(private_prefix) or not name.isidentifier():
             continue
-        states = "".join([scope.state(name) if scope else _NOT_THERE for scope in scopes])
+        states = _states_of(name, scopes)
         if HAS not in states:
             continue
-        things = tuple([scope.members[name]() if scope and name in scope.members else None for scope in scopes])
+        things = tuple([_look_up(name, scope) for scope in scopes])
         if DROPPED in states:
             states = _decided(states, is_new_source=in_module and things[states.index(HAS)] is not OPAQUE)
         holders = things
@@ -139,11 +145,22 @@ def _members(owners: Things) -> Iterator[ClassMember]:
         yield ClassMember(name, states, things, holders, _keywords(things))
 
 
+def _states_of(name: str, holders: Sequence[Scope | Keywords | None]) -> str:
+    return "".join([holder.state(name) if holder else _NOT_THERE for holder in holders])
+
+
+def _look_up(name: str, scope: Scope | None) -> Thing | None:
+    if scope and name in scope.members:
+        return scope.members[name]()
+    return None
+
+
 def _decided(states: str, is_new_source: bool) -> str:
     """What something trusted drops is gone. What it gains is new only if it is Python code, and not just a stub."""
     first, last = states.index(HAS), states.rindex(HAS)
-    before = states[:first].replace(DROPPED, LACKS if is_new_source else UNTOLD)
-    return before + states[first:last].replace(DROPPED, UNTOLD) + states[last:].replace(DROPPED, LACKS)
+    before, during, after = states[:first], states[first:last], states[last:]
+    at_first = LACKS if is_new_source else UNTOLD
+    return before.replace(DROPPED, at_first) + during.replace(DROPPED, UNTOLD) + after.replace(DROPPED, LACKS)
 
 
 def _holder(owner: Thing | None, name: str, thing: Thing | None) -> Thing | None:
@@ -160,8 +177,7 @@ def _keywords(things: Things) -> dict[str, str]:
     changed = {}
     for keyword in sorted(frozenset.union(*known) - frozenset.intersection(*known)):
         if not keyword.startswith("_"):
-            states = [signature.state(keyword) if signature else _NOT_THERE for signature in signatures]
-            changed[keyword] = "".join(states)
+            changed[keyword] = _states_of(keyword, signatures)
     return changed
 
 

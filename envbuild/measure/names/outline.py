@@ -52,7 +52,9 @@ def read_outline(source: bytes, module: str, is_package: bool) -> Outline | None
 def skim_outline(source: bytes, module: str) -> Outline:
     """Only `__all__`, which is all that a star import needs."""
     statement = _ALL.match(source, max(source.rfind(b"\n__all__ = "), 0))
-    outline = (read_outline(statement[0], module, is_package=False) if statement else None) or Outline()
+    outline = read_outline(statement[0], module, is_package=False) if statement else None
+    if outline is None:
+        return Outline(is_open=True)
     outline.is_open = True
     return outline
 
@@ -88,8 +90,10 @@ class _OutlineReader:
                     self._assign(statement.target, value)
                 case ast.AnnAssign(target=ast.Name(id=name)):
                     self.outline.typed[name] = None
+                case ast.AugAssign(target=ast.Name(id=name), op=ast.Add() | ast.BitOr()):
+                    self._add(name, statement.value)
                 case ast.AugAssign(target=ast.Name(id=name)):
-                    self._add(name, statement.value if isinstance(statement.op, ast.Add | ast.BitOr) else UNKNOWN_VALUE)
+                    self._add(name, UNKNOWN_VALUE)
                 case ast.Expr(value=ast.Call() as call):
                     self._call(call)
                 case ast.Delete():
@@ -142,8 +146,11 @@ class _OutlineReader:
 
     def _import(self, statement: ast.Import) -> None:
         for alias in statement.names:
-            top = alias.name.partition(".")[0]
-            self._bind(alias.asname or top, Imported(alias.name if alias.asname else top), offered=False)
+            if alias.asname:
+                self._bind(alias.asname, Imported(alias.name), offered=False)
+            else:
+                top = alias.name.partition(".")[0]
+                self._bind(top, Imported(top), offered=False)
 
     def _import_from(self, statement: ast.ImportFrom) -> None:
         source = statement.module or ""
@@ -154,7 +161,8 @@ class _OutlineReader:
         is_own = source.partition(".")[0] == self.module.partition(".")[0]
         for alias in statement.names:
             if alias.name == "*":
-                (self.outline.typed_stars if self.is_typed else self.outline.stars).append(source)
+                stars = self.outline.typed_stars if self.is_typed else self.outline.stars
+                stars.append(source)
             else:
                 offered = is_own and (self.reexports or alias.asname == alias.name)
                 self._bind(alias.asname or alias.name, Imported(source, alias.name), offered)
@@ -176,7 +184,8 @@ class _OutlineReader:
     def _assign_name(self, name: str, value: ast.expr) -> None:
         dotted = dotted_name(value)
         is_internal = isinstance(value, ast.Call) and dotted_name(value.func).endswith(_NOT_FOR_USERS)
-        self._bind(name, Alias(dotted) if dotted else None, offered=not is_internal)
+        definition = Alias(dotted) if dotted else None
+        self._bind(name, definition, offered=not is_internal)
         self._add(name, value)
         if isinstance(value, ast.List):
             self._latest[name] = value
@@ -206,8 +215,9 @@ class _OutlineReader:
 
     def _add(self, name: str, value: ast.expr) -> None:
         """A comprehension is tied to the list that it reads now, since a name for scratch data is used again."""
-        for loop in value.generators if isinstance(value, ast.DictComp | ast.ListComp) else ():
-            loop.iter = self._latest.get(dotted_name(loop.iter), loop.iter)
+        if isinstance(value, ast.DictComp | ast.ListComp):
+            for loop in value.generators:
+                loop.iter = self._latest.get(dotted_name(loop.iter), loop.iter)
         self._latest.pop(name, None)
         self.outline.values.setdefault(name, []).append(value)
 
@@ -217,7 +227,8 @@ class _OutlineReader:
             return
         if function == "setattr" and len(call.args) > 1:
             owner, name = call.args[:2]
-            self._set_attribute(dotted_name(owner), str(name.value) if isinstance(name, ast.Constant) else ANY)
+            attribute = str(name.value) if isinstance(name, ast.Constant) else ANY
+            self._set_attribute(dotted_name(owner), attribute)
         elif _may_fill_the_module(call):
             self.outline.is_open = True
         elif isinstance(call.func, ast.Attribute) and call.func.attr in ("append", "add", "extend", "update"):

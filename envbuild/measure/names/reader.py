@@ -50,7 +50,8 @@ class HeldFiles:
     def words(self, file: ReleasedFile, quoted: bool) -> frozenset[str]:
         if (file, quoted) not in self._words:
             pattern = _QUOTED_WORD if quoted else _WORD
-            self._words[file, quoted] = frozenset(pattern.findall(code_of(self.source(file))) if file in self else ())
+            code = code_of(self.source(file)) if file in self else ""
+            self._words[file, quoted] = frozenset(pattern.findall(code))
         return self._words[file, quoted]
 
 

@@ -1,15 +1,13 @@
-"""One release's modules, classes and functions, with imports, lazy loaders and base classes followed."""
+"""One release's modules, with their imports and lazy loaders followed."""
 
 import ast
-import builtins
-import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from functools import cached_property, partial
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
-from envbuild.matrix.name_table import HAS, LACKS, UNTOLD
+from envbuild.matrix.name_table import LACKS, UNTOLD
 from envbuild.matrix.records.names import NamedPackage
+from envbuild.measure.names.callables import ClassThing, Function
 from envbuild.measure.names.definitions import Alias, Class, Definition, Imported, Signature, dotted_name
 from envbuild.measure.names.outline import Outline
 from envbuild.measure.names.served import (
@@ -21,12 +19,8 @@ from envbuild.measure.names.served import (
     served_by_loader,
     strings_in,
 )
-from envbuild.measure.names.skeleton import ANY
 from envbuild.measure.names.sources import COMPILED, ReleasedFile
-
-DROPPED = "~"  # not in the source of something trusted: which `History` decides by the other releases
-_EMPTY_BASES = ("ABC", "Generic", "Protocol", "object")
-_REWRITES_INIT = re.compile(r"attrs?\.|define$|frozen$")
+from envbuild.measure.names.things import DROPPED, OPAQUE, Scope, Thing, opaque
 
 
 class ReleaseFiles(Protocol):
@@ -34,54 +28,6 @@ class ReleaseFiles(Protocol):
 
     def words(self, file: ReleasedFile, quoted: bool) -> frozenset[str]:
         """The words of a file's code, or only those that are strings."""
-
-
-class Keywords(NamedTuple):
-    names: frozenset[str]
-    maybe: frozenset[str]
-    takes_any: bool
-
-    def state(self, name: str) -> str:
-        if name in self.names:
-            return HAS
-        return UNTOLD if self.takes_any or name in self.maybe else LACKS
-
-
-@dataclass
-class Scope:
-    """The names in a module or class. `offered` are those worth a row."""
-
-    members: dict[str, Callable[[], "Thing"]] = field(default_factory=dict)
-    offered: set[str] = field(default_factory=set)
-    maybe: set[str] = field(default_factory=set)
-    refused: set[str] = field(default_factory=set)
-    others: str = LACKS
-
-    def state(self, name: str) -> str:
-        if name in self.members:
-            return HAS
-        if name in self.refused:
-            return LACKS
-        return UNTOLD if name in self.maybe else self.others
-
-
-class Thing:
-    """What a name stands for. Of a plain `Thing` nothing is known."""
-
-    @cached_property
-    def scope(self) -> Scope:
-        return Scope(others=UNTOLD)
-
-    @cached_property
-    def keywords(self) -> Keywords | None:
-        return None
-
-
-OPAQUE = Thing()
-
-
-def opaque() -> Thing:
-    return OPAQUE
 
 
 class ReleaseCode:
@@ -130,7 +76,9 @@ class Module(Thing):
 
     @cached_property
     def _stub(self) -> Outline:
-        return (self.release.files.outline(self.files[".pyi"]) if ".pyi" in self.files else None) or Outline()
+        if ".pyi" not in self.files:
+            return Outline()
+        return self.release.files.outline(self.files[".pyi"]) or Outline()
 
     @property
     def scope(self) -> Scope:
@@ -175,7 +123,10 @@ class Module(Thing):
         for source in (*outline.typed_stars, *self._stub.stars):
             self._import_all(source, typed)
         for name, definition in (self._stub.typed | self._stub.bindings).items():
-            typed.members[name] = partial(self.thing, name, definition) if isinstance(definition, Imported) else opaque
+            if isinstance(definition, Imported):
+                typed.members[name] = partial(self.thing, name, definition)
+            else:
+                typed.members[name] = opaque
         self._bind(outline.typed, typed)
         typed.offered |= outline.offered | self._stub.offered
         served = self._served()
@@ -189,9 +140,15 @@ class Module(Thing):
         elif is_trusted:
             served.names.update(dict.fromkeys((typed.members.keys() & typed.offered) - served.refused, ""))
         for name, submodule in served.names.items():
-            held = partial(self.thing, name, Imported(f"{self.name}.{submodule}", name)) if submodule else opaque
-            if name in typed.members or name not in self.submodules:
-                scope.members.setdefault(name, typed.members.get(name, held))
+            if name in typed.members:
+                scope.members.setdefault(name, typed.members[name])
+            elif name in self.submodules:
+                continue
+            elif submodule:
+                imported = Imported(f"{self.name}.{submodule}", name)
+                scope.members.setdefault(name, partial(self.thing, name, imported))
+            else:
+                scope.members.setdefault(name, opaque)
         scope.offered |= served.names.keys()
         scope.maybe |= typed.members.keys() | typed.maybe
         scope.refused = served.refused
@@ -256,7 +213,8 @@ class Module(Thing):
         definition = self.outline.bindings.get(name)
         if isinstance(definition, Imported):
             source = self.release.modules.get(definition.module)
-            parts.append(source.strings(definition.name) if source else UNKNOWN)
+            imported = source.strings(definition.name) if source else UNKNOWN
+            parts.append(imported)
         return joined(parts) if parts else UNKNOWN
 
     def find(self, dotted: str) -> Thing:
@@ -291,105 +249,3 @@ class Module(Thing):
             return source
         found = OPAQUE if source is self else source.find(definition.name)
         return source.submodules.get(definition.name, OPAQUE) if found is OPAQUE else found
-
-
-class Function(Thing):
-    def __init__(self, module: Module, signature: Signature) -> None:
-        self.module, self.signature = module, signature
-
-    def itself(self) -> Thing:
-        return self
-
-    @cached_property
-    def keywords(self) -> Keywords | None:
-        """A decorator of the package's own may still accept any keyword that its file spells out."""
-        maybe = self.signature.mentioned
-        for name in () if self.signature.takes_any else self.signature.decorators:
-            decorator = self.module.find(name)
-            if isinstance(decorator, Function | ClassThing) and ".py" in decorator.module.files:
-                words = self.module.release.files.words(decorator.module.files[".py"], quoted=True)
-                maybe = maybe | words if maybe else words
-        return Keywords(self.signature.keywords, maybe, self.signature.takes_any)
-
-
-class ClassThing(Thing):
-    def __init__(self, module: Module, name: str, definition: Class) -> None:
-        self.module, self.name, self.definition = module, name, definition
-        self._lineage: list[ClassThing | type | None] | None = None
-
-    @property
-    def lineage(self) -> "list[ClassThing | type | None]":
-        """The class and its bases, nearest first. None stands for a base from elsewhere."""
-        if self._lineage is None:
-            self._lineage = [None]  # what a class sees that is named like its base
-            inherited: list[ClassThing | type | None] = []
-            for name in self.definition.bases:
-                base = self.module.find(name)
-                if isinstance(base, ClassThing):
-                    inherited += base.lineage
-                elif name.rpartition(".")[2] not in _EMPTY_BASES:
-                    builtin = getattr(builtins, name, None)
-                    inherited.append(builtin if isinstance(builtin, type) else None)
-            known = [base for place, base in enumerate(inherited) if not base or base not in inherited[place + 1 :]]
-            self._lineage = [self, *known]
-        return self._lineage
-
-    @cached_property
-    def _own(self) -> dict[str, Callable[[], Thing]]:
-        members = self.definition.members.items()
-        return {name: Function(self.module, method).itself if method else opaque for name, method in members}
-
-    @cached_property
-    def scope(self) -> Scope:
-        scope = Scope()
-        is_open = is_trusted = False
-        for base in reversed(self.lineage):
-            if isinstance(base, ClassThing):
-                scope.members.update(base._own)
-                scope.maybe |= base.definition.maybe
-                is_open |= base.definition.has_metaclass
-                is_trusted |= f"{base.module.name}.{base.name}" in self.module.release.package.trusted
-                scope.maybe |= base._set_by_decorators
-            elif base:
-                scope.maybe.update(dir(base))
-        scope.offered = set(scope.members)
-        is_open |= ANY in scope.maybe or "__getattr__" in scope.members or "__getattribute__" in scope.members
-        if None in self.lineage:
-            scope.others = UNTOLD
-        elif is_open:
-            scope.others = DROPPED if is_trusted else UNTOLD
-        return scope
-
-    @cached_property
-    def _set_by_decorators(self) -> frozenset[str]:
-        """A decorator of the package's own may add any attribute that its file mentions."""
-        words: frozenset[str] = frozenset()
-        for decorator in map(self.module.find, self.definition.decorators):
-            if isinstance(decorator, Function | ClassThing) and ".py" in decorator.module.files:
-                mentioned = self.module.release.files.words(decorator.module.files[".py"], quoted=False)
-                words |= mentioned | {ANY} if "setattr" in mentioned else mentioned
-        return words
-
-    @cached_property
-    def keywords(self) -> Keywords | None:
-        classes = [base for base in self.lineage if isinstance(base, ClassThing)]
-        is_intercepted = any(base.definition.has_metaclass or "__init_subclass__" in base._own for base in classes)
-        for base in self.lineage:
-            if not isinstance(base, ClassThing) or any(map(_REWRITES_INIT.search, base.definition.decorators)):
-                return None
-            if "__init__" in base._own:
-                keywords = base._own["__init__"]().keywords
-            elif base.definition.fields:
-                keywords = base._fields()
-            else:
-                continue
-            if keywords and is_intercepted and base is not self:
-                return None
-            return keywords and keywords._replace(takes_any=keywords.takes_any or self.definition.has_metaclass)
-        return None
-
-    def _fields(self) -> Keywords:
-        classes = [base for base in self.lineage if isinstance(base, ClassThing)]
-        fields = [base.definition.fields for base in classes if base.definition.fields]
-        names = frozenset().union(*(signature.keywords for signature in fields))
-        return Keywords(names, frozenset().union(*(signature.mentioned for signature in fields)), None in self.lineage)

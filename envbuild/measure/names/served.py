@@ -62,8 +62,10 @@ def _elements(elements: list[ast.expr], lookup: Lookup) -> Strings:
         first = element.elts[0] if isinstance(element, ast.Tuple) and element.elts else element
         if isinstance(first, ast.Constant) and isinstance(first.value, str):
             names.add(first.value)
+        elif isinstance(first, ast.Starred):
+            others.append(strings_in(first.value, lookup))
         else:
-            others.append(strings_in(first.value, lookup) if isinstance(first, ast.Starred) else UNKNOWN)
+            others.append(UNKNOWN)
     return joined([Strings(frozenset(names)), *others])
 
 
@@ -102,7 +104,8 @@ class Served:
 def served_by_loader(call: ast.Call, lookup: Lookup) -> Served:
     """A lazy loader or a deprecation helper serves what is in the lists and tables that it is given."""
     arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
-    tables = [strings for strings in (strings_in(argument, lookup) for argument in arguments) if strings != UNKNOWN]
+    found = [strings_in(argument, lookup) for argument in arguments]
+    tables = [strings for strings in found if strings != UNKNOWN]
     given = joined(tables)
     served = Served(is_open=not tables or not given.is_whole)
     served.names.update({name.partition(".")[0]: "" for name in given.names - given.withdrawn})

@@ -83,8 +83,10 @@ def _split(code: str) -> tuple[str, str]:
         if is_modules_getattr or not code[match.end() : start].rstrip().endswith(":"):
             kept.append(code[position:end])
         else:
-            bodies.append(code[start:end])
-            kept.append(f'{code[position:start]}"{attributes_set(bodies[-1]) if indent else ""}"')
+            body = code[start:end]
+            bodies.append(body)
+            attributes = attributes_set(body) if indent else ""
+            kept.append(f'{code[position:start]}"{attributes}"')
         position = end
     kept.append(code[position:])
     return "".join(kept), "".join(bodies)

@@ -41,7 +41,9 @@ def release_files(links: Sequence[Link], package: NamedPackage) -> dict[str, Lin
 def _release_of(link: Link, package: NamedPackage) -> str:
     if wheel := parse_wheel(link):
         is_python_2 = "-py2-" in link.filename
-        return wheel.version if wheel.platform in (None, PLATFORMS[0]) and not is_python_2 else ""
+        if is_python_2 or wheel.platform not in (None, PLATFORMS[0]):
+            return ""
+        return wheel.version
     try:
         _, number = parse_sdist_filename(link.filename)
     except InvalidSdistFilename:

@@ -69,12 +69,16 @@ class _Writer:
             if owner and len(shorter) < len(text):
                 text, written = shorter, theirs | differing
         self._written[owner] = {key: changes for key, changes in written.items() if changes != UNCHANGED}
-        for key in rows if owner else ():
+        if owner:
+            self._remember_holder(owner)
+        return text
+
+    def _remember_holder(self, owner: str) -> None:
+        for key in self._changes.rows[owner]:
             holders = self._holders[key]
             holders.append(owner)
             if len(holders) > _HOLDERS:
                 del holders[_HOLDERS // 2]  # the earliest and the latest are the likeliest
-        return text
 
     def _decode(self, changes: str, above: str) -> str:
         states = masked(decode(changes, self._changes.releases), above)
@@ -95,9 +99,16 @@ def _lines(changes_by_key: dict[str, str]) -> str:
     groups: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for key, changes in sorted(changes_by_key.items()):
         name, keyword = split_key(key)
-        groups[changes][f"{name}(" if keyword else name].append(keyword)
+        if keyword:
+            name += "("
+        groups[changes][name].append(keyword)
     lines = []
     for changes, names in sorted(groups.items()):
-        items = [f"{name}{','.join(keywords)})" if name.endswith("(") else name for name, keywords in names.items()]
+        items = []
+        for name, keywords in names.items():
+            if name.endswith("("):
+                items.append(f"{name}{','.join(keywords)})")
+            else:
+                items.append(name)
         lines.append(f" {changes} {' '.join(items)}\n")
     return "".join(lines)
