@@ -14,14 +14,20 @@ from envbuild.world.wheel_names import Link
 
 def report_clashes(pins: Pins, addons: list[LockedAddon], resolver: Resolver) -> list[Finding]:
     """A finding for each pair of variants that install the same files."""
-    clashing = [addon for addon in addons if any(finding.cause == "file-clash" for finding in addon.findings)]
-    told = {name for addon in clashing for row in addon.rows for name in row.requires}
+    told: set[str] = set()
+    for addon in addons:
+        if any(finding.cause == "file-clash" for finding in addon.findings):
+            told.update(name for row in addon.rows for name in row.requires)
     variants: dict[str, list[Pin]] = {}
     for pin in pins.values():
         if wheel_address(pin) and pin.name not in told:
             variants.setdefault(re.sub(resolver.matrix.gpu_wheels.rules.variant_suffix, "", pin.name), []).append(pin)
-    pairs = [pair for group in variants.values() for pair in combinations(group, 2)]
-    return [finding for pair, other in pairs if (finding := _report_clash(pair, other, resolver))]
+    findings = []
+    for group in variants.values():
+        for pin, other in combinations(group, 2):
+            if finding := _report_clash(pin, other, resolver):
+                findings.append(finding)
+    return findings
 
 
 def _report_clash(pin: Pin, other: Pin, resolver: Resolver) -> Finding | None:

@@ -48,7 +48,8 @@ def solve(
     import rattler
     from rattler.exceptions import SolverError
 
-    subdir = rattler.Subdir("linux-64" if system.cpu == "x86_64" else "linux-aarch64")
+    platform = "linux-64" if system.cpu == "x86_64" else "linux-aarch64"
+    subdir = rattler.Subdir(platform)
     versions = {"__glibc": system.glibc, "__unix": "0", "__linux": "5", "__cuda": system.cuda}
     builds = {name: (number, "0") for name, number in versions.items() if number}
     builds["__archspec"] = ("1", _MICROARCHITECTURES[system.cpu])

@@ -58,11 +58,12 @@ def list_fitting_releases(specs: Sequence[str], resolution: Resolution, matrix: 
 
 def _make_question(specs: Sequence[str], resolution: Resolution) -> _Question:
     plan, request = resolution.plan, resolution.plan.wanted.request
+    date = "" if request.date_is_inferred else request.date
     return _Question(
         specs=(*specs, f"python {plan.python}.* *cp*"),
         limits=(f"cuda-version {plan.stack.cuda}.*",),
         system=conda.CondaPlatform(plan.wanted.platform.cpu, resolution.question.glibc, plan.stack.cuda),
-        date="" if request.date_is_inferred else request.date,
+        date=date,
     )
 
 

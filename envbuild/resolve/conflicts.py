@@ -8,8 +8,9 @@ from envbuild.core.versions import specifier, version, within
 from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.normalise import Dependencies
 from envbuild.resolve.python_choice import PythonChoice
+from envbuild.resolve.resolve_input import ResolveInput
 from envbuild.resolve.resolver import Resolver
-from envbuild.resolve.uv import NoSolution, ResolveInput
+from envbuild.resolve.uv_errors import NoSolution
 from envbuild.stack.alternatives import Alternative, alternatives
 from envbuild.stack.choose import why_none_runs
 from envbuild.stack.nearest import nearest_running

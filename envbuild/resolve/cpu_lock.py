@@ -11,9 +11,9 @@ from envbuild.matrix.catalogue import Matrix
 from envbuild.resolve.most import Most, resolve_most
 from envbuild.resolve.origins import index_lines
 from envbuild.resolve.pin_stack import Resolution
+from envbuild.resolve.resolve_input import ResolveInput
 from envbuild.resolve.resolver import Resolver
 from envbuild.resolve.roles import find_cpu_pages
-from envbuild.resolve.uv import ResolveInput
 
 
 class System(NamedTuple):
@@ -93,13 +93,17 @@ def _make_question(resolution: Resolution, kept: Pins, matrix: Matrix) -> Resolv
         if pin.version:
             release = version(pin.version).public if name in built_for_cuda else pin.version
             constraints.append(f"{usual.get(name, name)}=={release}")
+    overrides = [line for line in question.overrides if package_of(line) not in built_for_cuda]
+    pages = [page for page in question.pages if page.rstrip("/").rpartition("/")[2] not in built_for_cuda]
+    keep = [pin.requirement for pin in kept.values() if pin.version]
+    locked_as_wheels = [usual.get(name, name) for name, pin in resolution.pins.items() if pin.wheel]
     return question._replace(
         requirements=tuple(dict.fromkeys(requirements)),
         constraints=tuple(constraints),
-        overrides=tuple(line for line in question.overrides if package_of(line) not in built_for_cuda),
-        pages=tuple(page for page in question.pages if page.rstrip("/").rpartition("/")[2] not in built_for_cuda),
-        keep=tuple(pin.requirement for pin in kept.values() if pin.version),
-        only_binary=tuple(usual.get(name, name) for name, pin in resolution.pins.items() if pin.wheel),
+        overrides=tuple(overrides),
+        pages=tuple(pages),
+        keep=tuple(keep),
+        only_binary=tuple(locked_as_wheels),
         undated=(*question.undated, *map(package_of, constraints)),
     )
 

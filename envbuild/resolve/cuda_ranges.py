@@ -10,7 +10,7 @@ from envbuild.core.versions import at_least
 from envbuild.folder.pins import Pins
 from envbuild.matrix.catalogue import Matrix
 from envbuild.matrix.records.gpus import Gpu
-from envbuild.resolve.uv import ResolveInput
+from envbuild.resolve.resolve_input import ResolveInput
 
 
 class Reconciled(NamedTuple):

@@ -28,11 +28,14 @@ def lock_dev_tools(dev: DevTools, request: Request, resolution: Resolution, kept
         if tool.name in training:
             requirement.specifier, requirement.url = SpecifierSet(), None
         tools.append(str(requirement))
+    keep = [str(pin.requirement) for pin in dependencies.locked]
+    keep += [pin.requirement for pin in kept.values()]
+    as_of = "" if request.date_is_inferred else question.as_of
     question = add_package_sources(question, dependencies, resolver)._replace(
         requirements=tuple(tools),
         constraints=tuple(pin.requirement for pin in training.values()),
-        keep=(*(str(pin.requirement) for pin in dependencies.locked), *(pin.requirement for pin in kept.values())),
-        as_of="" if request.date_is_inferred else question.as_of,
+        keep=tuple(keep),
+        as_of=as_of,
         undated=tuple(training),
         hashed=dependencies.hashed,
     )

@@ -48,7 +48,8 @@ class ConfinedBuild:
         from pyproject_hooks import BuildBackendHookCaller
 
         confined = not why_unavailable()
-        folder = (self._root if confined else self.copy) / self._package
+        root = self._root if confined else self.copy
+        folder = root / self._package
 
         def run(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
             variables = {**self._variables, **(extra_environ or {})}

@@ -11,8 +11,8 @@ from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.normalise import Dependencies
 from envbuild.projects.project import MissingTool
 from envbuild.resolve.places import add_package_sources
+from envbuild.resolve.resolve_input import ResolveInput
 from envbuild.resolve.resolver import Resolver
-from envbuild.resolve.uv import ResolveInput
 from envbuild.stack.request import FrameworkSpec, Hardware, Request, read_cuda, read_spec
 
 
@@ -24,7 +24,9 @@ def framework_specs(
     for text in request.framework:
         spec = read_spec(text, request, hardware, matrix)
         specs[spec.framework.name] = spec
-    for name in dependencies.frameworks if names is None else names:
+    if names is None:
+        names = dependencies.frameworks
+    for name in names:
         if name not in specs:
             specs[name] = read_spec(name, request, hardware, matrix)
     narrowed = [_as_the_project_allows(spec, dependencies) for spec in specs.values()]
@@ -67,6 +69,9 @@ def project_input(
     exempt = later
     if request.date_is_inferred:
         exempt += (*locked, *as_preferences(kept.pins))
+    if not request.date:
+        exempt = ()
+    preferences = [line for line in as_preferences(preferred) if package_of(line) not in overtaken]
     question = ResolveInput(
         (*kept.upgraded, *lines),  # uv gives the first requirements their newest releases
         python="",
@@ -76,10 +81,10 @@ def project_input(
         pages=dependencies.pages,
         hashed=dependencies.hashed,
         excluded=dependencies.own,
-        keep=(*locked, *later, *(line for line in as_preferences(preferred) if package_of(line) not in overtaken)),
+        keep=(*locked, *later, *preferences),
         undated=tuple(map(canonicalize_name, request.undated)),
         as_of=request.date,
-        exempt=exempt if request.date else (),
+        exempt=exempt,
         date_is_ceiling=not request.date_is_inferred and not later,
         prereleases=dependencies.prereleases,
     )
@@ -106,22 +111,15 @@ def drop_unknown_conda_names(dependencies: Dependencies, resolver: Resolver) -> 
     if not names:
         return dependencies
     listings = resolver.index.listings(names)
-    absent = [
-        dependency
-        for dependency in dependencies.packages
-        if dependency.name in listings and not listings[dependency.name]
-    ]
+    unlisted = {name for name, links in listings.items() if not links}
+    absent = [dependency for dependency in dependencies.packages if dependency.name in unlisted]
     for dependency in absent:
         dependencies = dependencies.noting(
             f"{dependency.origin}: {dependency.name} is left out: the index has no such package."
         )
-    return dependencies._replace(
-        packages=tuple(dependency for dependency in dependencies.packages if dependency not in absent),
-        missing_tools=(
-            *dependencies.missing_tools,
-            *(MissingTool(dependency.name, dependency.origin) for dependency in absent),
-        ),
-    )
+    packages = tuple(dependency for dependency in dependencies.packages if dependency not in absent)
+    missing = [MissingTool(dependency.name, dependency.origin) for dependency in absent]
+    return dependencies._replace(packages=packages, missing_tools=(*dependencies.missing_tools, *missing))
 
 
 def drop_stack_pins(pins: Pins, matrix: Matrix) -> Pins:

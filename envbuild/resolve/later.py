@@ -8,8 +8,9 @@ from envbuild.core.versions import version, within
 from envbuild.projects.normalise import Dependencies
 from envbuild.projects.project import Dependency
 from envbuild.resolve.offers import Offers
+from envbuild.resolve.resolve_input import ResolveInput
 from envbuild.resolve.resolver import Resolver
-from envbuild.resolve.uv import NoSolution, ResolveInput
+from envbuild.resolve.uv_errors import NoSolution
 from envbuild.stack.request import FrameworkSpec, Hardware
 from envbuild.stack.search import first_running
 
@@ -25,11 +26,7 @@ def apply_overrides(
     resolver: Resolver,
 ) -> ResolveInput:
     """uv ignores what packages require of an overridden framework, so its family is pinned to match it here."""
-    binding = [
-        dependency
-        for dependency in dependencies.overrides
-        if dependency.requirement.specifier or dependency.requirement.url
-    ]
+    binding = [line for line in dependencies.overrides if line.requirement.specifier or line.requirement.url]
     project = project._replace(overrides=tuple(str(dependency.requirement) for dependency in binding))
     exact = [dependency for dependency in binding if dependency.exact]
     if not exact:
@@ -46,9 +43,14 @@ def apply_overrides(
     ever.fetch(pins)
     roots = [name for name in pins if name in overridden or name in resolver.matrix.families]
     date = max(project.as_of, *(ever.released(name, pins[name]) for name in roots))
-    date = (datetime.date.fromisoformat(date) + LATE_FILES).isoformat() if date > project.as_of else date
-    loose = [name for name in pins if name not in roots and not any(k.startswith(f"{name}==") for k in project.keep)]
-    dated = [f"{name}=={offer.release}" for name in loose if (offer := by_then.newest(name, "", python)).release]
+    if date > project.as_of:
+        date = (datetime.date.fromisoformat(date) + LATE_FILES).isoformat()
+    dated = []
+    for name in pins:
+        if name in roots or any(line.startswith(f"{name}==") for line in project.keep):
+            continue
+        if release := by_then.newest(name, "", python).release:
+            dated.append(f"{name}=={release}")
     return project.plus(undated=roots, keep=dated)._replace(redated=tuple((name, date) for name in pins))
 
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from envbuild.core.decisions import package_of
 from envbuild.folder.pins import Pins
+from envbuild.resolve.resolve_input import ResolveInput
 from envbuild.resolve.resolver import Resolver
-from envbuild.resolve.uv import NoSolution, ResolveInput
+from envbuild.resolve.uv_errors import NoSolution
 
 
 class Most(NamedTuple):

@@ -33,7 +33,12 @@ def find_run_time_compilers(request: Request, pins: Pins, matrix: Matrix) -> lis
 
 
 def run_time_packages(pins: Pins, matrix: Matrix) -> list[str]:
-    return [name for name in sorted(pins) if (row := matrix.packages.compiled(name)) and row.nvcc_at_run_time]
+    names = []
+    for name in sorted(pins):
+        row = matrix.packages.compiled(name)
+        if row and row.nvcc_at_run_time:
+            names.append(name)
+    return names
 
 
 def can_fetch_nvcc(cuda: str, matrix: Matrix) -> bool:
@@ -44,7 +49,10 @@ def build_variables(plan: Plan, name: str, matrix: Matrix) -> dict[str, str]:
     """The variables for compiling one package or, with no name, any."""
     # nvcc cannot name a GPU that is newer than itself, but code for an earlier one of that major runs there.
     known = [c for c, arch in matrix.gpus.architectures.items() if at_least(plan.stack.cuda, arch.first_cuda)]
-    targets = sorted({max(c for c in known if c <= gpu.capability) for gpu in plan.wanted.gpus})
+    nearest = set()
+    for gpu in plan.wanted.gpus:
+        nearest.add(max(capability for capability in known if capability <= gpu.capability))
+    targets = sorted(nearest)
     majors = ";".join(dict.fromkeys(f"{target.major}0" for target in targets))
     variables = {"TORCH_CUDA_ARCH_LIST": ";".join(map(str, targets)), "FORCE_CUDA": "1"}
     if row := matrix.packages.compiled(name):
@@ -63,10 +71,11 @@ def with_nvcc(sources: Sources, resolution: Resolution, kept: PreviousLock, reso
         rows = [matrix.packages.compiled(extension.name) for extension in sources.extensions]
         packages = [rules.nvcc, *sorted({row.conda for row in rows if row and row.conda})]
         links = kept.nvcc if kept.lock and kept.lock.plan.cuda == cuda else ()
-        if not all(any(f"/{package}-" in link for link in links) for package in packages):
+        if not all(_has_package(links, package) for package in packages):
             links = tuple(solve_nvcc(packages, cuda, plan.wanted.platform.cpu, resolution.question.glibc))
         toolkit = matrix.toolkit(cuda)
-        return sources._replace(nvcc=links, gcc=toolkit.gcc if toolkit else "")
+        gcc = toolkit.gcc if toolkit else ""
+        return sources._replace(nvcc=links, gcc=gcc)
     unserved = [
         extension.name for extension in sources.extensions if not _accepts_debian_nvcc(extension.name, cuda, matrix)
     ]
@@ -89,6 +98,10 @@ def _accepts_debian_nvcc(name: str, cuda: str, matrix: Matrix) -> bool:
     return major(cuda) == major(debians)
 
 
+def _has_package(links: tuple[str, ...], package: str) -> bool:
+    return any(f"/{package}-" in link for link in links)
+
+
 def _lock_headers(resolution: Resolution, resolver: Resolver) -> Pins:
     debian = resolver.matrix.extensions.debian_nvcc
     lines = (*debian.headers, *(line for line in debian.libraries if Requirement(line).name not in resolution.pins))
@@ -96,4 +109,5 @@ def _lock_headers(resolution: Resolution, resolver: Resolver) -> Pins:
         requirements=lines, constraints=(), pages=(), overrides=(), keep=(), as_of=""
     )
     pins = resolver.with_files(question, resolver.resolve(question))
-    return {name: pins[name] for name in (Requirement(line).name for line in lines)}
+    names = [Requirement(line).name for line in lines]
+    return {name: pins[name] for name in names}

@@ -80,7 +80,8 @@ class Offers:
                 if link.filename.endswith(".whl") and not link.yanked and link.uploaded[:10] <= self._as_of:
                     grouped.setdefault(link.filename.partition("-")[2].partition("-")[0], []).append(link)
             valid = {release: number for release in grouped if (number := _parsed(release))}
-            self._releases[name] = {release: grouped[release] for release in sorted(valid, key=valid.__getitem__)[::-1]}
+            oldest_first = sorted(valid, key=valid.__getitem__)
+            self._releases[name] = {release: grouped[release] for release in reversed(oldest_first)}
         return self._releases[name]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from envbuild.core.errors import Failed
 from envbuild.folder.pins import Pin, Pins, needed_by
-from envbuild.resolve.uv import ResolveInput
+from envbuild.resolve.resolve_input import ResolveInput
 
 MOST_NAMED = 8
 
@@ -13,10 +13,8 @@ def index_lines(question: ResolveInput, pins: Iterable[Pin]) -> tuple[str, ...]:
     """An installer asks an extra index for every package. One that may not supply every package is named by pages."""
     sources, pages = question.sources(), list(question.pages)
     first = [url.rstrip("/") for url in question.indexes]
-    limited = {
-        url.rstrip("/")
-        for url in (*question.last_indexes, *(sourced.url for sourced in sources.values() if not sourced.files))
-    }
+    bound = [sourced.url for sourced in sources.values() if not sourced.files]
+    limited = {url.rstrip("/") for url in (*question.last_indexes, *bound)}
     default_is_bound = "" in limited
     used = set()
     for pin in sorted(pins):
@@ -30,7 +28,9 @@ def index_lines(question: ResolveInput, pins: Iterable[Pin]) -> tuple[str, ...]:
         else:
             used.add(pin.source)
     indexes = [url for url in first if url in used] + sorted(used.difference(first))
-    return (*(f"--extra-index-url {url}" for url in indexes), *(f"--find-links {url}" for url in dict.fromkeys(pages)))
+    lines = [f"--extra-index-url {url}" for url in indexes]
+    lines += [f"--find-links {url}" for url in dict.fromkeys(pages)]
+    return tuple(lines)
 
 
 def require_as_stated(question: ResolveInput, resolved: Pins, locked: Pins, added: Iterable[str]) -> None:

@@ -9,8 +9,8 @@ from packaging.version import Version
 from envbuild.core.errors import Unknown
 from envbuild.core.versions import version, within
 from envbuild.folder.pins import Pin, Pins
+from envbuild.resolve.resolve_input import ResolveInput
 from envbuild.resolve.resolver import Resolver
-from envbuild.resolve.uv import ResolveInput
 from envbuild.stack.plan import Plan
 from envbuild.stack.requirements import supply
 from envbuild.world.wheel_names import Link, parse_wheel
@@ -93,7 +93,8 @@ class OwnIndex:
         """It answers 403 for a package that it lacks, which uv takes for a fault. Its files' dates are no releases'."""
         names = [name for name in names if self._releases(name)]
         pages = [f"{self._index.url}/{name}/" for name in names]
-        return question.plus(pages=pages, undated=names if question.as_of else ())
+        undated = names if question.as_of else []
+        return question.plus(pages=pages, undated=undated)
 
     def _files(self, pin: Pin) -> list[Link]:
         return self._releases(pin.name).get(version(pin.version), [])

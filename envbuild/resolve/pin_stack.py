@@ -1,6 +1,7 @@
 """Locking one chosen stack together with a project's packages."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
@@ -17,8 +18,9 @@ from envbuild.projects.project import MissingTool
 from envbuild.resolve.cuda_ranges import compiler_findings, reconcile
 from envbuild.resolve.origins import require_as_stated
 from envbuild.resolve.own_index import OwnIndex, OwnIndexFailed
+from envbuild.resolve.resolve_input import ResolveInput
 from envbuild.resolve.resolver import Resolver
-from envbuild.resolve.uv import NoSolution, ResolveInput, Unreachable
+from envbuild.resolve.uv_errors import NoSolution, Unreachable
 from envbuild.stack.partners import only, partners
 from envbuild.stack.plan import Plan, default_base
 from envbuild.stack.request import FrameworkSpec
@@ -58,7 +60,7 @@ def _lock(
     if own:
         question = own.for_the_framework(question)
     pins = _resolve(question, plan, resolver)
-    shared = tuple(next(s for s in stacks if s.build.version == pins[s.framework.name].version) for stacks in choices)
+    shared = tuple(_find_locked_stack(stacks, pins) for stacks in choices)
     limits = _list_other_frameworks_limits(plan, shared, pins, matrix)
     narrowed = question.plus(constraints=(limit.requirement for limit in limits))
     if own:
@@ -123,6 +125,10 @@ def add_hashes(question: ResolveInput, pins: Pins, own: OwnIndex | None, resolve
     return pins
 
 
+def _find_locked_stack(stacks: Iterable[Stack], pins: Pins) -> Stack:
+    return next(stack for stack in stacks if stack.build.version == pins[stack.framework.name].version)
+
+
 def _add_stack(plan: Plan, project: ResolveInput, resolver: Resolver) -> tuple[ResolveInput, list[str]]:
     """The project together with the stack, and a note for each of the project's lines that gave way."""
     matrix, stack = resolver.matrix, plan.stack
@@ -131,20 +137,24 @@ def _add_stack(plan: Plan, project: ResolveInput, resolver: Resolver) -> tuple[R
     ours = [*needs.requirements[1:], *needs.constraints]
     project, yielded, notes = reconcile(project, ours, matrix)
     # The CUDA libraries are chosen for the GPU, and the framework's own index does not date its files by release.
-    undated = [name for name in (line.split("==")[0] for line in ours) if matrix.packages.is_cuda(name)]
+    names = [line.split("==")[0] for line in ours]
+    undated = [name for name in names if matrix.packages.is_cuda(name)]
     if needs.page:
         undated += [stack.framework.name, *(row.name for row in family)]
+    if not project.as_of:
+        undated = []
     # An override replaces every requirement on its package, so that of the framework must name the very build.
     own = f"{stack.framework.distribution(stack.build.version)}=="
     overrides = tuple(stack.requirement if line.startswith(own) else line for line in project.overrides)
-    glibc = plan.wanted.request.glibc_within(base.glibc if base else stack.build.glibc)
+    image_glibc = base.glibc if base else stack.build.glibc
+    glibc = plan.wanted.request.glibc_within(image_glibc)
     project = project._replace(python=plan.python, glibc=glibc, overrides=overrides)
     question = _update_pip(project, matrix).plus(
         requirements=(line for line in (*needs.requirements, "pip") if line not in yielded),
         constraints=(line for line in needs.constraints if line not in yielded),
         pages=filter(None, [needs.page]),
         only_binary=(row.name for row in family),
-        undated=undated if project.as_of else (),
+        undated=undated,
     )
     return question.plus(constraints=(row.name + row.releases for row in family)), notes
 
@@ -207,5 +217,7 @@ def _require_planned_variant(plan: Plan, pins: Pins) -> None:
 def _take_locked_cudnn(plan: Plan, pins: Pins, resolver: Resolver) -> Plan:
     """A wheel's metadata is better evidence than a documented row, so the plan takes the cuDNN that was locked."""
     cudnn = pins.get(f"{resolver.matrix.wheels.cudnn}-cu{major(plan.stack.cuda)}")
-    stack = plan.stack._replace(cudnn=cudnn.version) if cudnn and not plan.stack.conda else plan.stack
+    stack = plan.stack
+    if cudnn and not stack.conda:
+        stack = stack._replace(cudnn=cudnn.version)
     return plan._replace(stack=stack, held=tuple(limit for limit in plan.held if limit.package in pins))

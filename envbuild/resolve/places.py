@@ -11,8 +11,9 @@ from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.normalise import Dependencies
 from envbuild.projects.project import Sourced
 from envbuild.resolve.origins import refuse_strays
+from envbuild.resolve.resolve_input import ResolveInput
 from envbuild.resolve.resolver import Resolver
-from envbuild.resolve.uv import ResolveInput, Uv
+from envbuild.resolve.uv import Uv
 from envbuild.world.files import read_text
 from envbuild.world.settings import Folder, local_path
 from envbuild.world.wheel_names import Link
@@ -38,11 +39,7 @@ def add_package_sources(question: ResolveInput, dependencies: Dependencies, reso
         indexes=first, last_indexes=last, sourced=tuple(sourced), replaces_default=replaces_default
     )
     # Now, and not only at the end: uv runs a source package's setup.py to learn what it requires.
-    direct = [
-        dependency.name
-        for dependency in dependencies.packages
-        if not (dependency.requirement.url or dependency.requirement.marker)
-    ]
+    direct = [line.name for line in dependencies.packages if not (line.requirement.url or line.requirement.marker)]
     require_none_in_folders(direct, dependencies, resolver)
     if replaces_default:
         _require_on_its_indexes(question, direct, resolver)
@@ -60,19 +57,30 @@ def _is_of_the_stack(name: str, matrix: Matrix) -> bool:
 def _drop_mirrors(sourced: Iterable[Sourced], resolver: Resolver) -> list[Sourced]:
     """A package whose locked file the default index serves too is that index's package."""
     uv, matrix = resolver.uv, resolver.matrix
-    sources = [source._replace(url="") if source.url and uv.is_default(source.url) else source for source in sourced]
+    sources = []
+    for source in sourced:
+        if source.url and uv.is_default(source.url):
+            sources.append(source._replace(url=""))
+        else:
+            sources.append(source)
     unsure = [source for source in sources if source.files or (source.url and source.unless_public)]
-    listings = uv.index().listings({source.name for source in unsure}) if unsure else {}
+    unsure_names = {source.name for source in unsure}
+    listings = uv.index().listings(unsure_names) if unsure else {}
     for source in unsure:
-        public = listings[source.name]
-        same_hash = {f"sha256:{link.sha256}" for link in public}.intersection(source.unless_public)
-        if same_hash or {link.url for link in public}.intersection(file.url for file in source.files):
+        if _has_locked_file(listings[source.name], source):
             sources[sources.index(source)] = Sourced(source.name, "", source.origin, marker=source.marker)
         elif source.files and source.name in matrix.framework_names and _is_for_linux(source.files):
             message = f"{source.origin} takes {source.name} from {source.place}, which is no build that envbuild knows."
             fix = "If that is a mirror of its makers' index, name it with --framework-index. If not, pin a release."
             raise BadInput(message, fix)
     return [source for source in sources if not source.files or _is_for_linux(source.files)]
+
+
+def _has_locked_file(links: Collection[Link], source: Sourced) -> bool:
+    if any(f"sha256:{link.sha256}" in source.unless_public for link in links):
+        return True
+    urls = {link.url for link in links}
+    return any(file.url in urls for file in source.files)
 
 
 def _is_for_linux(files: Iterable[Link]) -> bool:
@@ -116,7 +124,9 @@ def require_none_in_folders(names: Collection[str], dependencies: Dependencies, 
     """A lock cannot name a file on this machine. If one is not public, the index's package of that name is another."""
     uv, bound = resolver.uv, {source.name for source in dependencies.sourced}
     names = [name for name in names if name not in bound and not _is_of_the_stack(name, resolver.matrix)]
-    for folder in (*dependencies.folders, *uv.settings.folders) if names else ():
+    if not names:
+        return
+    for folder in (*dependencies.folders, *uv.settings.folders):
         held = {name: files for name in names if (files := _list_files(folder, name))}
         for name, public in uv.index().listings(held).items():
             own = [file for file in held[name] if not _is_public(_add_hash(file), public)]

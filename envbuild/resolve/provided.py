@@ -24,17 +24,11 @@ class Provided:
 
     def lacking(self, imports: list[Outside], pins: Pins, direct: set[str]) -> list[Outside]:
         names = set(self._resolver.matrix.by_usual_name(dict.fromkeys(pins, "")))
-        left = [
-            imported
-            for imported in imports
-            if not self._table.is_standard(imported.module) and not self._by_name(imported, names)
-        ]
+        outside = [imported for imported in imports if not self._table.is_standard(imported.module)]
+        left = [imported for imported in outside if not self._by_name(imported, names)]
         known = {row.distribution for row in self._table.rows}
-        unknown = [
-            pin
-            for pin in pins.values()
-            if pin.name not in known and not self._resolver.matrix.packages.is_cuda(pin.name)
-        ]
+        packages = self._resolver.matrix.packages
+        unknown = [pin for pin in pins.values() if pin.name not in known and not packages.is_cuda(pin.name)]
         left = self._not_held_by(left, [pin for pin in unknown if pin.name in direct])
         if all(map(self.well_known, left)):  # a stand-in for a well-known package would have been required directly
             return left

@@ -60,7 +60,10 @@ class Published:
             if kept:
                 return kept
             raise Unsuited(error.finding.message.rstrip(".")) from None
-        loadable = [offer for link in links if not link.yanked and (offer := self._offer(link))]
+        loadable = []
+        for link in links:
+            if not link.yanked and (offer := self._offer(link)):
+                loadable.append(offer)
         suited = sorted(filter(self._suits, loadable), key=lambda offer: version(offer.version), reverse=True)
         if kept or suited:
             return kept + suited
@@ -110,7 +113,8 @@ class Published:
     def _require_met(self, offer: PublishedWheel, pins: Pins) -> None:
         with self._index.open(offer.link) as wheel:
             names = [name for name in wheel.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)]
-            metadata = BytesHeaderParser().parsebytes(wheel.read(names[0]) if names else b"")
+            content = wheel.read(names[0]) if names else b""
+            metadata = BytesHeaderParser().parsebytes(content)
         if (metadata["Version"] or "").lower() not in (offer.version, offer.release):
             raise Unsuited(f"{offer.link.filename} calls itself another version, so it would not install")
         system = linux_with(self._plan.wanted.platform.cpu, self._plan.python)

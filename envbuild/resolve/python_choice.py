@@ -10,8 +10,9 @@ from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.normalise import Dependencies
 from envbuild.projects.project import Dependency
 from envbuild.resolve.offers import Offer, Offers
+from envbuild.resolve.resolve_input import ResolveInput
 from envbuild.resolve.resolver import Resolver
-from envbuild.resolve.uv import NoSolution, ResolveInput
+from envbuild.resolve.uv_errors import NoSolution
 from envbuild.stack.request import Request, read_python
 
 MAX_TRIALS = 4  # that resolve; each can take many seconds
@@ -59,11 +60,7 @@ def choose_python(
     if len(pythons) == 1:
         return PythonChoice(pythons[0], resolver.resolve(project._replace(python=pythons[0])))
     offers = Offers(resolver.index, platform, project.as_of)
-    ranges = {
-        dependency.name: str(dependency.requirement.specifier)
-        for dependency in direct
-        if not dependency.requirement.url
-    }
+    ranges = {line.name: str(line.requirement.specifier) for line in direct if not line.requirement.url}
     kept = dict(line.split("==") for line in project.keep if "==" in line)
     ranges |= {name: f"=={kept[name]}" for name in ranges if name in kept and within(kept[name], ranges[name])}
     offers.fetch(ranges)

@@ -14,8 +14,10 @@ from envbuild.matrix.catalogue import Matrix
 from envbuild.projects.buildfiles import Declared, has_old_ranges, read_declared
 from envbuild.projects.lenient import corrected
 from envbuild.resolve.offers import Offers
+from envbuild.resolve.resolve_input import ResolveInput
 from envbuild.resolve.reuse import answers
-from envbuild.resolve.uv import NoSolution, ResolveInput, Uv
+from envbuild.resolve.uv import Uv
+from envbuild.resolve.uv_errors import NoSolution
 from envbuild.world.wheel_names import parse_wheel
 
 if TYPE_CHECKING:  # it brings in `requests`, which a plain `make` loads while uv is running
@@ -91,11 +93,10 @@ class Resolver:
             self.progress(f"Resolving packages for Python {question.python}")
         self._last_python = question.python
         known = [row.name for row in self.matrix.packages.compiled_rows if re.fullmatch(r"[\w-]+", row.name)]
-        stand_ins: list[dict[str, object]] = [
-            {"name": n, "requires-dist": [self.matrix.extensions.rules.framework]}
-            for n in known
-            if n not in self._linked
-        ]
+        stand_ins: list[dict[str, object]] = []
+        for name in known:
+            if name not in self._linked:
+                stand_ins.append({"name": name, "requires-dist": [self.matrix.extensions.rules.framework]})
         while True:
             try:
                 pins = self.uv.resolve(question._replace(metadata=(*self._metadata.values(), *stand_ins)))
@@ -160,19 +161,15 @@ class Resolver:
     def _describe(self, name: str, release: str, package: Declared) -> None:
         compiled = package.cuda or bool(self.matrix.packages.compiled(name))
         try:
-            number, requires = (
-                str(version(release)),
-                [str(Requirement(corrected(line))) for line in package.requires or []],
-            )
+            number = str(version(release))
+            requires = [str(Requirement(corrected(line))) for line in package.requires or []]
         except (InvalidRequirement, ValueError):
             if not compiled:
                 return
             number, requires = "0", []
-        self._metadata[name, release] = {
-            "name": name,
-            "version": number,
-            "requires-dist": [*requires, self.matrix.extensions.rules.framework] if compiled else requires,
-        }
+        if compiled:
+            requires.append(self.matrix.extensions.rules.framework)
+        self._metadata[name, release] = {"name": name, "version": number, "requires-dist": requires}
 
 
 def _find_moved_pins(question: ResolveInput, pins: Pins) -> dict[str, str]:
@@ -180,6 +177,6 @@ def _find_moved_pins(question: ResolveInput, pins: Pins) -> dict[str, str]:
     if not question.as_of:
         return {}
     released = {name: pin.version for name, pin in pins.items() if pin.version and name not in question.undated}
-    locked = {line: name for line in question.exempt if (name := package_of(line)) in released}
+    locked = {line: package_of(line) for line in question.exempt if package_of(line) in released}
     stayed = {name for line, name in locked.items() if within(released[name], "==" + line.partition("==")[2])}
     return {line: name for line, name in locked.items() if name not in stayed}

@@ -17,7 +17,7 @@ from envbuild.resolve.resolver import Resolver
 from envbuild.resolve.roles import Roles, assign_roles, describe_roles, move_assistants_to_cpu
 from envbuild.resolve.source_builds import require_capable
 from envbuild.resolve.stack_search import StackSearch
-from envbuild.resolve.uv import NoSolution
+from envbuild.resolve.uv_errors import NoSolution
 from envbuild.stack.request import Hardware, Request
 
 
@@ -69,8 +69,9 @@ class _RoleSearch:
             stacks.append(current.plan.summary())
             locked = {pin.name for pin in self.dependencies.locked}
             pins = {name: pin for name, pin in current.pins.items() if name not in locked} | pins
+        latest_pins = current.pins if current else pins
         for stack in filter(None, stacks):
-            first_choice = self._assign_roles(current.pins if current else pins)
+            first_choice = self._assign_roles(latest_pins)
             for roles in _list_role_choices(first_choice):
                 search = self._make_search(roles, pins, pins)
                 if search.specs and (resolution := search.again(stack)):
@@ -122,4 +123,8 @@ def _list_role_choices(roles: Roles) -> Iterator[Roles]:
 
 def _record_requested_links(pins: Pins, dependencies: Dependencies) -> Pins:
     links = {dependency.name: dependency.requirement.url or "" for dependency in dependencies.packages}
-    return {name: pin._replace(source=links.get(name, "")) if pin.url else pin for name, pin in pins.items()}
+    recorded = dict(pins)
+    for name, pin in pins.items():
+        if pin.url:
+            recorded[name] = pin._replace(source=links.get(name, ""))
+    return recorded

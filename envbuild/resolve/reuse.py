@@ -4,7 +4,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from envbuild.folder.pins import Pins
-from envbuild.resolve.uv import ResolveInput
+from envbuild.resolve.resolve_input import ResolveInput
 
 
 def answers(before: ResolveInput, pins: Pins, now: ResolveInput) -> bool:

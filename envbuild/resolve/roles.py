@@ -57,10 +57,13 @@ def assign_roles(request: Request, dependencies: Dependencies, pins: Pins, matri
 
     def claim(name: str) -> _Claim:
         traits = _traits(name, matrix)
+        rank_in_code = len(present)
+        if name in dependencies.in_code:
+            rank_in_code = dependencies.in_code.index(name)
         evidence = _Evidence(
             is_unnamed=name not in named,
             is_asked_for_the_cpu=name in dependencies.cpu_asked,
-            rank_in_code=dependencies.in_code.index(name) if name in dependencies.in_code else len(present),
+            rank_in_code=rank_in_code,
             has_no_model_library=name not in modelled,
             is_indirect=name not in wanted,
         )

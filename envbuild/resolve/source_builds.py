@@ -30,8 +30,9 @@ from envbuild.resolve.nvcc import (
     with_nvcc,
 )
 from envbuild.resolve.pin_stack import Resolution
+from envbuild.resolve.resolve_input import ResolveInput
 from envbuild.resolve.resolver import Resolver
-from envbuild.resolve.uv import NoSolution, ResolveInput
+from envbuild.resolve.uv_errors import NoSolution
 
 
 def require_capable(names: Iterable[str], gpus: tuple[Gpu, ...], matrix: Matrix) -> None:
@@ -83,7 +84,9 @@ def plan_sources(
         if any(local.cuda for local in editable):
             lines += cuda_tools
         sources = sources._replace(editable_tools=_lock_tools(lines, resolution, kept.editable_tools, resolver, True))
-    return with_nvcc(sources, resolution, kept, resolver) if sources.needs_nvcc else sources
+    if sources.needs_nvcc:
+        return with_nvcc(sources, resolution, kept, resolver)
+    return sources
 
 
 def holds_cuda(name: str, source: str, resolver: Resolver) -> bool:
@@ -99,6 +102,9 @@ def _plan_extensions(
     def extension(name: str, lock: str = "", path: str = "", system: tuple[str, ...] = ()) -> Extension:
         row = matrix.packages.compiled(name)
         roots = [canonicalize_name(_parse_tool(line, matrix).name) for line in needs[name]]
+        gigabytes = matrix.extensions.rules.gigabytes
+        if row and row.gigabytes:
+            gigabytes = row.gigabytes
         return Extension(
             name,
             lock,
@@ -106,7 +112,7 @@ def _plan_extensions(
             tools=tuple(sorted(needed_by(sources.tools, roots))),
             system=(*matrix.projects.source_build(name).headers, *system),
             variables=tuple(build_variables(resolution.plan, name, matrix).items()),
-            gigabytes=(row and row.gigabytes) or matrix.extensions.rules.gigabytes,
+            gigabytes=gigabytes,
         )
 
     found = []
@@ -198,14 +204,12 @@ def _lock_tools(
     The tools are of the project's date, unless an editable install needs later ones than it had.
     """
     layers = layer_names(resolution.pins, resolution.plan, resolution.others, resolver.matrix)
-    fixed = {name for name, layer in layers.items() if editable or layer != "project"} - {
-        "setuptools",
-        "wheel",
-        "packaging",
-    }
+    fixed = {name for name, layer in layers.items() if editable or layer != "project"}
+    fixed -= {"setuptools", "wheel", "packaging"}
     lines = [_parse_tool(line, resolver.matrix) for line in needs]
+    requirements = [str(line) for line in lines if canonicalize_name(line.name) not in fixed]
     question = resolution.question._replace(
-        requirements=tuple(dict.fromkeys(str(line) for line in lines if canonicalize_name(line.name) not in fixed)),
+        requirements=tuple(dict.fromkeys(requirements)),
         constraints=tuple(limit.requirement for limit in resolution.plan.held),
         pages=(),
         overrides=(),

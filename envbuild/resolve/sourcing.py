@@ -64,7 +64,8 @@ class BoundPages:
         with ThreadPoolExecutor(8) as pool:
             self._files.update(zip(unread, pool.map(self._files_or_none, unread), strict=True))
         for source in sources:
-            page = folder / ("other" if source.place else "default") / source.name / "index.html"
+            kind = "other" if source.place else "default"
+            page = folder / kind / source.name / "index.html"
             page.parent.mkdir()
             page.write_text("\n".join(["<html>", *map(_anchor, self._files[source])]), encoding="utf-8")
         return folder
@@ -78,11 +79,13 @@ class BoundPages:
 
 
 def _anchor(link: Link) -> str:
+    fragment = f"#sha256={link.sha256}" if link.sha256 else ""
     attributes = {
-        "href": link.url + (link.sha256 and f"#sha256={link.sha256}"),
+        "href": link.url + fragment,
         "data-requires-python": link.requires_python,
         "data-upload-time": link.uploaded,
-        "data-yanked": "true" if link.yanked else "",
     }
+    if link.yanked:
+        attributes["data-yanked"] = "true"
     written = " ".join(f'{name}="{html.escape(value)}"' for name, value in attributes.items() if value)
     return f"<a {written}>{html.escape(link.filename)}</a>"

@@ -26,8 +26,9 @@ from envbuild.resolve.other_cuda import list_other_cudas, select_stack_bound
 from envbuild.resolve.own_index import OwnIndexFailed
 from envbuild.resolve.pin_stack import Resolution, pin_stack
 from envbuild.resolve.python_choice import PythonChoice, choose_python
+from envbuild.resolve.resolve_input import ResolveInput
 from envbuild.resolve.resolver import Resolver
-from envbuild.resolve.uv import NoSolution, ResolveInput
+from envbuild.resolve.uv_errors import NoSolution
 from envbuild.stack.choose import choose, choose_release
 from envbuild.stack.partners import only, partners
 from envbuild.stack.plan import Plan
@@ -147,7 +148,8 @@ class StackSearch:
         compiles = any(packages.compiled(pin.name) or pin.url for pin in other.pins.values())
         if compiles and not at_least(other.plan.stack.cuda, packages.rules.nvcc_from):
             return False
-        if {finding.cause for finding in other.findings} - {finding.cause for finding in first.findings}:
+        known_causes = {finding.cause for finding in first.findings}
+        if any(finding.cause not in known_causes for finding in other.findings):
             return False
         return self._count_unfit(other) < self._count_unfit(first)
 
@@ -181,11 +183,7 @@ class StackSearch:
         return choose_python(project, direct, pythons or self.pythons, self.hardware.platform, self.resolver)
 
     def _add_requirements(self, *requirements: str) -> ResolveInput:
-        marked = [
-            str(dependency.requirement)
-            for dependency in self.dependencies.on_frameworks()
-            if dependency.requirement.marker
-        ]
+        marked = [str(line.requirement) for line in self.dependencies.on_frameworks() if line.requirement.marker]
         # What the GPU rules out for every release of a framework can in turn hold that framework back.
         held = []
         for name in self.matrix.framework_names:

@@ -8,19 +8,19 @@ import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import tomli
 import tomli_w
 from uv import find_uv_bin
 
 from envbuild.core.decisions import package_of
-from envbuild.core.errors import BadInput, EnvbuildError, Failed, Unknown
+from envbuild.core.errors import BadInput, EnvbuildError
 from envbuild.core.secrets import redact
-from envbuild.core.versions import within
-from envbuild.folder.pins import Pin, Pins, parse_pins
-from envbuild.projects.project import Dependency, Sourced
+from envbuild.folder.pins import Pins, parse_pins
 from envbuild.resolve import sourcing, uv_log
+from envbuild.resolve.resolve_input import ResolveInput
+from envbuild.resolve.uv_errors import NoSolution, classify_error
 from envbuild.world.settings import Settings
 
 if TYPE_CHECKING:
@@ -31,71 +31,7 @@ _KEPT = re.compile(
     r"(?!UV_).*|UV_(HTTP_\w+|INDEX_\w+_(USERNAME|PASSWORD)|CACHE_DIR|NO_CACHE|CONCURRENT_\w+|INSECURE_HOST"
     r"|KEYRING_PROVIDER|CREDENTIALS_DIR|OFFLINE|GIT_LFS|LOCK_TIMEOUT)"
 )
-_UNREACHABLE = (
-    r"Failed to (fetch|download `|read `--find-links`)|error sending request|Request failed|could not be queried"
-    r"|network was disabled|Git operation failed|returned a 403"
-)
 _MACOS = "14.0"  # the oldest that the CPU lock is for
-_UNWRITABLE = r"Failed to initialize cache|Permission denied|Read-only file system|No space left|quota exceeded"
-
-
-class ResolveInput(NamedTuple):
-    requirements: tuple[str, ...]
-    python: str
-    cpu: str
-    glibc: str
-    constraints: tuple[str, ...] = ()
-    pages: tuple[str, ...] = ()  # of links to files
-    indexes: tuple[str, ...] = ()
-    keep: tuple[str, ...] = ()  # pins that stay unless they no longer fit
-    as_of: str = ""
-    undated: tuple[str, ...] = ()  # packages that `as_of` leaves alone
-    redated: tuple[tuple[str, str], ...] = ()  # packages with a later date of their own
-    exempt: tuple[str, ...] = ()  # pins that may be newer than `as_of`
-    date_is_ceiling: bool = True  # no file that is newer than `as_of` may be locked, even of an older release
-    overrides: tuple[str, ...] = ()  # these replace whatever any package requires
-    metadata: tuple[dict[str, object], ...] = ()  # for packages that cannot be built just to ask them
-    only_binary: tuple[str, ...] = ()
-    prereleases: bool = False
-    lowest: bool = False  # take the oldest release of each of `requirements`
-    sourced: tuple[Sourced, ...] = ()
-    last_indexes: tuple[str, ...] = ()  # for what the default index lacks
-    replaces_default: bool = False  # the project means `indexes` to supply all that it requires
-    hashed: tuple[Dependency, ...] = ()  # requirements that say which files they accept
-    excluded: tuple[str, ...] = ()  # packages that no index may supply, whatever requires them
-    system: str = ""  # uv's name for it, if it is not Linux
-
-    def accepted(self, pin: Pin) -> list[Dependency]:
-        """The requirements with hashes that are about this release or link."""
-        named = [dependency for dependency in self.hashed if dependency.name == pin.name]
-        if pin.url:
-            return [dependency for dependency in named if dependency.requirement.url == pin.url]
-        released = [dependency for dependency in named if not dependency.requirement.url]
-        return [dependency for dependency in released if within(pin.version, str(dependency.requirement.specifier))]
-
-    def sources(self) -> dict[str, Sourced]:
-        """The package sources that apply to this Python and CPU."""
-        return sourcing.select_applicable(self.sourced, self.python, self.cpu)
-
-    def plus(self, **more: Iterable[str]) -> "ResolveInput":
-        """A copy with these values added to the fields of the same names."""
-        merged = {key: tuple(dict.fromkeys((*getattr(self, key), *values))) for key, values in more.items()}
-        return self._replace(**merged)  # type: ignore[arg-type]
-
-
-class NoSolution(Failed):
-    def __init__(self, explanation: str, question: ResolveInput | None = None) -> None:
-        super().__init__("unresolvable", f"The requirements cannot all be met.\n{explanation}")
-        self.explanation, self.question = explanation, question
-        built = re.search(r"Failed to (?:download and )?build `([\w.-]+)==([^`]+)`", explanation)
-        self.unbuildable = (built[1], built[2]) if built else None
-
-
-class Unreachable(Unknown):
-    def __init__(self, lines: list[str]) -> None:
-        self.said = "\n".join(dict.fromkeys([*lines[:2], *lines[-1:]]))
-        fix = "Check the network, proxy and login, or name a mirror in UV_DEFAULT_INDEX or PIP_INDEX_URL."
-        super().__init__("index-unreachable", f"A package index is out of reach.\n{self.said}", fix)
 
 
 class Uv:
@@ -221,7 +157,7 @@ class Uv:
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, stdin=subprocess.DEVNULL)
         self._log = done.stderr.decode(errors="replace")
         if done.returncode:
-            raise _classify_error(redact(uv_log.without_log(self._log)))
+            raise classify_error(redact(uv_log.without_log(self._log)))
         return done.stdout.decode(errors="replace")
 
     def _ask(self, question: ResolveInput, options: list[str], output: str) -> str:
@@ -284,9 +220,13 @@ class Uv:
 
 def _choose_files(package: dict[str, Any], accepted: set[str]) -> list[dict[str, Any]]:
     """Its wheels, or else its source. Where the project lists hashes, those that it lists come first."""
-    choices = [package.get("wheels", []), [package["sdist"]] if "sdist" in package else []]
-    listed = [[file for file in files if _digest(file) in accepted] for files in choices]
-    return next(filter(None, [*listed, *choices]))
+    choices: list[list[dict[str, Any]]] = [package.get("wheels", [])]
+    if "sdist" in package:
+        choices.append([package["sdist"]])
+    for files in choices:
+        if listed := [file for file in files if _digest(file) in accepted]:
+            return listed
+    return next(files for files in choices if files)
 
 
 def _digest(file: dict[str, Any]) -> str:
@@ -308,17 +248,3 @@ def require_remote(requirements: Iterable[str]) -> None:
                 "List a package of the project by its path, such as ./libs/name. A build tool must come from an index."
             )
             raise BadInput(f"{redact(line)} names a path on this machine, which a lock cannot hold.", fix)
-
-
-def _classify_error(output: str) -> EnvbuildError:
-    lines = [
-        re.sub(r"^[\s\u00d7\u2500-\u25ff]*(error: |[Cc]aused by: |cause: )?", "", line) for line in output.splitlines()
-    ]
-    lines = [line for line in lines if line and not line.startswith(("warning:", "No solution found"))]
-    explanation = "\n".join(lines if len(lines) <= 30 else [*lines[:15], "...", *lines[-15:]])
-    if re.search(_UNREACHABLE, output) and not re.search("Hash mismatch|No space left|quota exceeded", output):
-        return Unreachable(lines)
-    if re.search(_UNWRITABLE, output) and not re.search("Failed to (download and )?build", output):
-        fix = "Make room there, or name a folder that you can write in UV_CACHE_DIR."
-        return Unknown("cannot-write", f"uv cannot write its files.\n{explanation}", fix)
-    return NoSolution(explanation)

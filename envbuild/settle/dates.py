@@ -14,7 +14,8 @@ from envbuild.core.findings import WARN, Finding
 from envbuild.core.versions import within
 from envbuild.folder.pins import Pins, needed_by
 from envbuild.resolve.python_choice import is_about_python, list_permitted_pythons
-from envbuild.resolve.uv import NoSolution, ResolveInput
+from envbuild.resolve.resolve_input import ResolveInput
+from envbuild.resolve.uv_errors import NoSolution
 from envbuild.settle.loop import Adviser, Change
 from envbuild.settle.planner import Draft, Planner
 from envbuild.stack.request import Request

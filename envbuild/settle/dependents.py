@@ -8,7 +8,7 @@ from envbuild.core.decisions import Decision, Source
 from envbuild.core.findings import WARN, Finding
 from envbuild.core.versions import version, within
 from envbuild.folder.pins import Pin, Pins
-from envbuild.resolve.uv import NoSolution
+from envbuild.resolve.uv_errors import NoSolution
 from envbuild.settle.loop import Adviser, Change
 from envbuild.settle.planner import Draft
 from envbuild.settle.rules import declared_range, overruling

@@ -128,7 +128,9 @@ def notes_on_files(overview: Overview, draft: Draft, folder: Path, matrix: Matri
 def whole_command(planner: Planner, overview: Overview, request: Request) -> str:
     """The command that reads whole the project of some files that were given."""
     typed, root = planner.as_typed(request), os.path.relpath(overview.tree.root)
-    out = "" if root == "." and not typed.out else typed.out or DEFAULT_FOLDER
+    out = typed.out
+    if not out and root != ".":
+        out = DEFAULT_FOLDER
     return typed._replace(requirements=(), project=root, out=out).command_line("make")
 
 
@@ -139,12 +141,8 @@ def about_plain_files(imports: ImportAdviser, draft: Draft, folder: Path) -> lis
     better = whole_command(imports.planner, overview, request)
     findings = about_the_imports(imports, draft, better)
     given = {posixpath.basename(path) for path in request.requirements}
-    unpinned = [
-        dependency
-        for dependency in (*draft.dependencies.packages, *draft.dependencies.on_frameworks())
-        if not dependency.exact
-    ]
-    unpinned = [line for line in unpinned if line.source is not Source.RULE]
+    required = (*draft.dependencies.packages, *draft.dependencies.on_frameworks())
+    unpinned = [line for line in required if not line.exact and line.source is not Source.RULE]
     if given.intersection(LOCKS) or not unpinned:
         return findings
     beside = (Path(path).with_name(name) for path in typed.requirements for name in LOCKS)

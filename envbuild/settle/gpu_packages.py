@@ -30,7 +30,8 @@ class GpuPackages(Adviser):
         if draft.dependencies.are_none:
             return draft
         addons, findings, held, notes = self._addons(draft), [], [], []
-        explained = {name for addon in addons if not addon.fits for row in addon.rows for name in row.requires}
+        unfit_rows = [row for addon in addons if not addon.fits for row in addon.rows]
+        explained = {name for row in unfit_rows for name in row.requires}
         for addon in addons:
             if addon.fits:
                 findings += addon.findings

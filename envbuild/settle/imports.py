@@ -36,7 +36,9 @@ class ImportAdviser(Adviser):
         """For a module that the index has no package of, where the project takes one of its name from there."""
         can_lock = CondaPackages(self.planner).can_lock
         lines = [line for line in (*draft.project.requirements, *self.needs.suggested) if line.on_conda_forge]
-        for outside in self.lacking(self.needs.at_start, draft) if lines else ():
+        if not lines:
+            return
+        for outside in self.lacking(self.needs.at_start, draft):
             for line in lines:
                 if _is_named_after(line.name, outside) and line.name not in draft.pins:
                     reason = f"{outside.where} imports {outside.module}, and {line.origin} takes it from conda-forge"

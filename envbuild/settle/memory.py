@@ -16,7 +16,10 @@ def with_saved_sources(request: Request, lock: Lock) -> Request:
     decisions = []
     for decision in request.decisions:
         source = sources.get((decision.key, decision.value), decision.source)
-        decisions.append(decision._replace(source=source) if source.is_saved else decision)
+        if source.is_saved:
+            decisions.append(decision._replace(source=source))
+        else:
+            decisions.append(decision)
     return request._replace(decisions=tuple(decisions))
 
 
@@ -24,14 +27,12 @@ def outdated_lessons(request: Request, lock: Lock, demands: Demands) -> list[Dec
     """What --mend learned of a package, where the project has since said something else of it."""
     if not lock.basis:
         return []
-    learned = [
-        decision for decision in request.decisions if decision.source is Source.MEND and decision.key in _ON_PACKAGES
-    ]
-    return [
-        decision
-        for decision in learned
-        if demands.declared(decision.package) != lock.demands.declared(decision.package)
-    ]
+    outdated = []
+    for decision in request.decisions:
+        is_learned = decision.source is Source.MEND and decision.key in _ON_PACKAGES
+        if is_learned and demands.declared(decision.package) != lock.demands.declared(decision.package):
+            outdated.append(decision)
+    return outdated
 
 
 def with_upgrades_kept(request: Request, lock: Lock, demands: Demands) -> Request:

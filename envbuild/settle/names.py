@@ -1,6 +1,6 @@
 """Choosing releases that have the names which the code uses, and listing the names that the locked ones lack."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 
 from envbuild.core.decisions import UPGRADED, Decision, Source
@@ -47,10 +47,10 @@ class NameAdviser(Adviser):
         findings = [self._finding(name, missing[name], draft) for name in missing]
         decided = {hold.package for hold in draft.request.decided("constraints") if hold.source is Source.CODE}
         held = []
-        for name in sorted(set(self._needed).intersection(releases) - decided) if draft.request.project else ():
-            going = [item for item in self._needed[name] if item.name.ceiling and item.name.is_known_in(releases[name])]
-            if first := min(going, key=lambda item: version(item.name.ceiling), default=None):
-                held.append(Held(f"{name}<{first.name.ceiling}", first.reason))
+        if draft.request.project:
+            for name in sorted(set(self._needed).intersection(releases) - decided):
+                if first := _find_first_removed(self._needed[name], releases[name]):
+                    held.append(Held(f"{name}<{first.name.ceiling}", first.reason))
         ported = [decision for decision in draft.request.decided(UPGRADED) if decision.package not in missing]
         return draft._replace(request=withdraw(draft.request, ported)).reporting(findings, held)
 
@@ -96,7 +96,8 @@ class NameAdviser(Adviser):
     def _finding(self, name: str, missing: list[Needed], draft: Draft) -> Finding:
         """Raises `Refused` where only the GPU keeps the code from its framework, so that a working folder stays."""
         release = self._releases(draft)[name]
-        choice = next(iter(better_ranges(self._needed[name], release)), None)
+        better = better_ranges(self._needed[name], release)
+        choice = better[0] if better else None
         refusal = self._refusal(name, choice, draft) if choice else None
         fix = "Change those lines."
         if choice and refusal:
@@ -130,11 +131,14 @@ class NameAdviser(Adviser):
         return missing_by_package(self._needed, self._releases(draft))
 
 
+def _find_first_removed(needed: Iterable[Needed], release: str) -> Needed | None:
+    """Of the names that this release has, the first that a later release removes."""
+    going = [item for item in needed if item.name.ceiling and item.name.is_known_in(release)]
+    return min(going, key=lambda item: version(item.name.ceiling), default=None)
+
+
 def _relaxed(draft: Draft) -> set[str]:
     """The packages whose pins in the project have given way to a conflict."""
     decisions = [*draft.request.decided("overrides"), *draft.request.decided("without")]
-    return {
-        decision.package
-        for decision in decisions
-        if decision.source is Source.INDEX and decision.value == decision.package
-    }
+    from_conflicts = [decision for decision in decisions if decision.source is Source.INDEX]
+    return {decision.package for decision in from_conflicts if decision.value == decision.package}

@@ -75,8 +75,11 @@ class CodeNeeds:
         ranges: dict[str, Decision] = {}
         for file in self.overview.reached.files:
             script = self.overview.code.source(file).module
-            for asserted in asserted_releases(script) if script else ():
-                name = next(iter(self._matrix.imports.providers(asserted.module)), canonicalize_name(asserted.module))
+            if not script:
+                continue
+            for asserted in asserted_releases(script):
+                providers = self._matrix.imports.providers(asserted.module)
+                name = providers[0] if providers else canonicalize_name(asserted.module)
                 reason = f"{file}:{asserted.line} asserts that release"
                 ranges.setdefault(name, Decision("constraints", name + asserted.versions, reason, Source.CODE))
         return list(ranges.values())

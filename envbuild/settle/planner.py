@@ -100,10 +100,12 @@ class Planner:
             return os.path.relpath(from_folder(self.folder, path))
 
         out = self.folder.name if self._is_member else str(self.folder)  # options cannot change one of several
+        if out == DEFAULT_FOLDER and request.root == "..":
+            out = ""
         return request._replace(
             driver=request.driver or self.hardware.driver,
             requirements=tuple(map(from_here, request.requirements)),
             entry=tuple(map(from_here, request.entry)),
             project=request.project and from_here(request.project),
-            out="" if out == DEFAULT_FOLDER and request.root == ".." else out,
+            out=out,
         )

@@ -100,7 +100,9 @@ class OpenProject:
             return self.settle(request, kept), [Finding("imports-unproven", WARN, message, "Name one with --entry.")]
 
         def assemble_as_written(draft: Draft) -> Environment:
-            return assemble(Prebuilt(self.planner).report(draft) if request.prebuilt else draft)
+            if request.prebuilt:
+                draft = Prebuilt(self.planner).report(draft)
+            return assemble(draft)
 
         with scratch_folder("mend-") as scratch:
             training = TrainingAccess(is_trusted, has_gpu=bool(local_driver(self._gpus, self.planner.matrix)))

@@ -1,7 +1,7 @@
 """Letting a whole project's pins give way, as little as lets it resolve and run."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from packaging.requirements import Requirement
@@ -14,7 +14,8 @@ from envbuild.projects.project import Dependency
 from envbuild.resolve.addons import LockedAddon, find_misfits
 from envbuild.resolve.conflicts import NoRelease, Refused
 from envbuild.resolve.python_choice import NoPython
-from envbuild.resolve.uv import NoSolution, ResolveInput
+from envbuild.resolve.resolve_input import ResolveInput
+from envbuild.resolve.uv_errors import NoSolution
 from envbuild.settle.dates import is_between_pins, resolve_undated
 from envbuild.settle.gpu_packages import hold_to_fit
 from envbuild.settle.loop import Adviser, Change
@@ -103,7 +104,7 @@ class Relax(Adviser):
         decisions = [Decision("overrides", f"{name}=={stack.build.version}", reason, Source.GPU)]
         pythons = [python for python in self.matrix.pythons if python in stack.build.pythons]
         ranges = (f"=={request.python}.*",) if request.python else dependencies.python
-        if not any(all(admits_python(versions, python) for versions in ranges) for python in pythons):
+        if not any(_is_admitted(python, ranges) for python in pythons):
             reason = f"{name} {stack.build.version} has no wheel for Python {' and '.join(ranges)}"
             decisions.append(Decision("python", _nearest_python(ranges, pythons), reason, Source.GPU))
         yield Change(tuple(decisions))
@@ -153,6 +154,10 @@ class Relax(Adviser):
                     reason = _gave_way(line, f"{name}=={release} depends on {needed}")
                     decisions.append(Decision("overrides", line.name, reason, Source.INDEX))
         return tuple(decisions)
+
+
+def _is_admitted(python: str, ranges: Iterable[str]) -> bool:
+    return all(admits_python(versions, python) for versions in ranges)
 
 
 def _nearest_python(ranges: tuple[str, ...], pythons: list[str]) -> str:

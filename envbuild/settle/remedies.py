@@ -51,7 +51,8 @@ class Remedies:
         if self._is_optional(failure.importer):
             yield [_learned("without", failure.importer, f"the code does not import it, and {why}")]
         if suspect := failure.provider or failure.importer:
-            yield from self._earlier(suspect, why, STEPS_BACK if failure.provider else STEPS_BACK[:1])
+            steps = STEPS_BACK if failure.provider else STEPS_BACK[:1]
+            yield from self._earlier(suspect, why, steps)
         if suspect or not failure.error.startswith(("SyntaxError", "NameError", "ModuleNotFoundError")):
             yield from self._earlier_dates(why)
 
@@ -75,7 +76,10 @@ class Remedies:
         known: list[str] = []
         for word in words:
             name = canonicalize_name(word)
-            known += [name] if name in imports.rules.well_known else imports.providers(word)[:1]
+            if name in imports.rules.well_known:
+                known.append(name)
+            elif providers := imports.providers(word):
+                known.append(providers[0])
         return [name for name in dict.fromkeys(known) if name not in self.pins and name not in imports.rules.heavy]
 
     def _having_a_member(self, failure: Attempt, why: str) -> Iterator[Remedy]:
@@ -84,7 +88,8 @@ class Remedies:
         if keyword := re.search(
             r"([\w.]+?)(\.__init__)?\(\) got an unexpected keyword argument '(\w+)'", failure.error
         ):
-            found = names.ending_in("" if keyword[1] == "__init__" else keyword[1], keyword[3])
+            called = "" if keyword[1] == "__init__" else keyword[1]
+            found = names.ending_in(called, keyword[3])
         elif attribute := re.search(r"'(\w+)'(?: object)? has no attribute '(\w+)'", failure.error):
             found = names.ending_in(f"{attribute[1]}.{attribute[2]}")
         else:
@@ -119,7 +124,9 @@ class Remedies:
     def _having(self, failure: Attempt, why: str) -> Remedy:
         """The releases that have what could not be imported, if the table of names knows them."""
         attribute = re.search(r"cannot import name '(\w+)'|has no attribute '(\w+)'", failure.error)
-        path = f"{failure.module}.{attribute[1] or attribute[2]}" if attribute else failure.module
+        path = failure.module
+        if attribute:
+            path += f".{attribute[1] or attribute[2]}"
         name = self.matrix.names.find(path)
         return self._range_of(name, why) if name else []
 
@@ -127,9 +134,11 @@ class Remedies:
         if self._is_pinned(name.distribution):
             return []
         pin = self.pins.get(name.distribution)
-        if coming := name.next_with(pin.version) if pin and pin.version else "":
+        if pin and pin.version and (coming := name.next_with(pin.version)):
             return [_learned("constraints", f"{name.distribution}>={coming}", why)]
-        return [_learned("constraints", f"{name.distribution}<{name.ceiling}", why)] if name.ceiling else []
+        if name.ceiling:
+            return [_learned("constraints", f"{name.distribution}<{name.ceiling}", why)]
+        return []
 
     def _neighbours(self, provider: str, importer: str, why: str) -> Iterator[Remedy]:
         """The newer of two packages goes back to the other's time. If it cannot, the older comes forward."""
@@ -147,7 +156,9 @@ class Remedies:
 
     def _earlier(self, name: str, why: str, steps: tuple[int, ...]) -> Iterator[Remedy]:
         day = self._released(name)
-        for days in (1, *steps) if day else ():
+        if not day:
+            return
+        for days in (1, *steps):
             yield from self._held(name, shifted(day, -days), why)
 
     def _ahead(self, name: str, why: str) -> Iterator[Remedy]:
@@ -179,10 +190,8 @@ class Remedies:
 
     def _is_pinned(self, name: str) -> bool:
         dependencies = self.draft.dependencies
-        return any(
-            dependency.name == name and dependency.exact
-            for dependency in (*dependencies.packages, *dependencies.on(name))
-        )
+        required = (*dependencies.packages, *dependencies.on(name))
+        return any(dependency.name == name and dependency.exact for dependency in required)
 
     def _held(self, name: str, day: str, why: str) -> Iterator[Remedy]:
         if self._is_pinned(name):
@@ -198,7 +207,9 @@ class Remedies:
 
     def _released(self, name: str) -> str:
         pin = self.pins.get(name)
-        return self.planner.offers("").released(name, pin.version) if pin and pin.version else ""
+        if not pin or not pin.version:
+            return ""
+        return self.planner.offers("").released(name, pin.version)
 
 
 def _learned(key: str, value: str, reason: str) -> Decision:

@@ -37,7 +37,8 @@ class AppliedRule(NamedTuple):
 class Rules(Adviser):
     def improve(self, draft: Draft) -> Iterator[Change]:
         needs = _needs(draft, self.matrix)
-        unneeded = {rule.requirement for rule in self.matrix.rules} - {need.rule.requirement for need in needs}
+        needed = {need.rule.requirement for need in needs}
+        unneeded = {rule.requirement for rule in self.matrix.rules} - needed
         holds = [hold for hold in draft.request.decided("constraints") if hold.source is Source.RULE]
         yield Change(withdrawn=tuple(hold for hold in holds if hold.value in unneeded))  # their package has moved on
         for need in needs:
@@ -156,7 +157,9 @@ def _needs(draft: Draft, matrix: Matrix) -> list[AppliedRule]:
     needs = []
     for name, release in sorted(releases.items()):
         is_published_build = "+" in release and not matrix.packages.is_framework(name)
-        for rule in [] if is_published_build else matrix.rules_for(name, release):
+        if is_published_build:
+            continue
+        for rule in matrix.rules_for(name, release):
             applies = any(within(str(gpu.capability), rule.gpus) for gpu in draft.resolution.plan.wanted.gpus)
             if applies and rule.package in locked:
                 needs.append(AppliedRule(rule, name, release, locked[rule.package]))

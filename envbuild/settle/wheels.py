@@ -23,11 +23,8 @@ class Wheels(Adviser):
         free = {line.name for line in dependencies.packages} - limited
         pinned = {line.name for line in dependencies.packages if line.exact and line.source is Source.PROJECT}
         for name in sorted(sources, key=lambda name: name not in free):
-            later = [
-                release
-                for release in offers.with_wheels(name, draft.python)
-                if version(release) > version(sources[name])
-            ]
+            with_wheels = offers.with_wheels(name, draft.python)
+            later = [release for release in with_wheels if version(release) > version(sources[name])]
             if later and name in free and _is_admitted(name, later[0], draft):
                 reason = f"it would fall back to {sources[name]}, which has no wheel"
                 yield Change((Decision("constraints", f"{name}>={later[0]}", reason, Source.INDEX),))

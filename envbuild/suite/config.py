@@ -139,12 +139,13 @@ class Choices(NamedTuple):
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Choices:
+        training = Trial(**data["training"]) if data.get("training") else None
         return cls(
             device=data.get("device", "gpu"),
             timeout=float(data.get("timeout", DEFAULT_TIMEOUT)),
             only=tuple(data.get("only") or ()),
             checks=data.get("checks", {}),
-            training=Trial(**data["training"]) if data.get("training") else None,
+            training=training,
         )
 
     def as_json(self) -> dict[str, object]:

@@ -66,7 +66,9 @@ def why_unavailable() -> str:
         ended = run_confined(["/bin/sh", "-c", ":"], Path("/"), Policy())
     except NotConfined as error:
         return str(error)
-    return f"a trial ended with status {ended.status}: {ended.log[-300:]}" if ended.status else ""
+    if ended.status:
+        return f"a trial ended with status {ended.status}: {ended.log[-300:]}"
+    return ""
 
 
 @functools.lru_cache(maxsize=None)

@@ -90,9 +90,13 @@ def _absent_parts(path: str, group: LibrarySet, files: Files) -> list[str]:
 
 def _incomplete(path: str, absent: list[str], group: LibrarySet, owner: Wheel | None) -> Damage:
     folder = posixpath.dirname(path)
-    where = f"of {owner}" if owner else f"in {folder}"
+    if owner:
+        where = f"of {owner}"
+        fix = _reinstall(owner)
+    else:
+        where = f"in {folder}"
+        fix = f"Install {group.name} again, with all of its libraries in {folder}."
     message = f"The {group.name} {where} lacks {_listed(absent)}, which {_name(path)} opens by name. {group.effect}"
-    fix = _reinstall(owner) if owner else f"Install {group.name} again, with all of its libraries in {folder}."
     return Damage(Finding("missing-library", FAIL, message, fix), tuple(absent))
 
 
@@ -143,11 +147,8 @@ def _replaced(wheel: Wheel, wheels: Sequence[Wheel], files: Files, rules: WheelP
 
 def _overwritten_by(wheel: Wheel, wheels: Sequence[Wheel], changed: dict[str, File]) -> Wheel | None:
     for other in wheels:
-        theirs = {
-            library.path
-            for library in other.libraries
-            if library.path in changed and not changed[library.path].differs_from(library)
-        }
+        shared = [library for library in other.libraries if library.path in changed]
+        theirs = {library.path for library in shared if not changed[library.path].differs_from(library)}
         if other is not wheel and theirs == set(changed):
             return other
     return None

@@ -70,8 +70,9 @@ class DriverError(Exception):
 
 class Driver:
     def __init__(self) -> None:
+        name = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
         try:
-            self._library = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+            self._library = ctypes.CDLL(name)
         except OSError:
             message = "There is no GPU here: NVIDIA's driver library, libcuda.so.1, was not found."
             raise DriverError(Finding("no-gpu-access", UNKNOWN, message, _HAND_OVER)) from None
@@ -149,8 +150,9 @@ def _closed_device() -> DriverError | None:
 
 def _driver_version() -> str | None:
     text = ctypes.create_string_buffer(96)
+    name = "nvml.dll" if sys.platform == "win32" else "libnvidia-ml.so.1"
     try:
-        nvml = ctypes.CDLL("nvml.dll" if sys.platform == "win32" else "libnvidia-ml.so.1")
+        nvml = ctypes.CDLL(name)
         failed = nvml.nvmlInit_v2() or nvml.nvmlSystemGetDriverVersion(text, len(text))
     except (OSError, AttributeError):
         return None

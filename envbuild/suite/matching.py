@@ -52,7 +52,11 @@ def branches(pattern: str) -> tuple[Branch, ...]:
             alternatives[-1].append(_Token(_BOUNDED.get(text, text), depth > 0))
         if text == ")":
             depth -= 1
-    return tuple(Branch(_required_letters(tokens), "".join(token.text for token in tokens)) for tokens in alternatives)
+    found = []
+    for tokens in alternatives:
+        rewritten = "".join(token.text for token in tokens)
+        found.append(Branch(_required_letters(tokens), rewritten))
+    return tuple(found)
 
 
 def _required_letters(tokens: list[_Token]) -> str:

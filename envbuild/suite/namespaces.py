@@ -104,7 +104,8 @@ class FileSystem:
                 os.symlink(mount.source, path)
         elif kind in (UNREADABLE, BLANK):
             if os.path.exists(path):  # a device cannot be opened on a `nodev` mount, even by root
-                _mount(self._null if kind == UNREADABLE else f"{self._layers}/blank", path, _BIND)
+                cover = self._null if kind == UNREADABLE else f"{self._layers}/blank"
+                _mount(cover, path, _BIND)
         elif kind == EMPTY:
             self._empty(path)
         elif kind == LAYERED and mount.source:
@@ -125,8 +126,10 @@ class FileSystem:
 
     def _bind(self, source: str, path: str) -> None:
         if not os.path.exists(path):
-            os.makedirs(path if os.path.isdir(source) else os.path.dirname(path), exist_ok=True)
-            if not os.path.isdir(source):
+            if os.path.isdir(source):
+                os.makedirs(path, exist_ok=True)
+            else:
+                os.makedirs(os.path.dirname(path), exist_ok=True)
                 os.mknod(path, 0o600)
         _mount(source, path, _BIND | _REC)
         self._writable.discard(path)
@@ -196,7 +199,9 @@ class FileSystem:
 
 
 def _unshare(network: bool) -> None:
-    flags = _NEWNS | _NEWIPC | _NEWPID | (0 if network else _NEWNET)
+    flags = _NEWNS | _NEWIPC | _NEWPID
+    if not network:
+        flags |= _NEWNET
     user, group = os.geteuid(), os.getegid()
     if user == 0:  # in a user namespace, root could not read a project that belongs to someone else
         with contextlib.suppress(PermissionError):
@@ -266,7 +271,10 @@ def main() -> None:
         child = os.fork()
         status = _wait_for(child) if child else _run_as_init(plan, errors, command)
     except OSError as error:
-        os.write(errors, os.fsencode(f"{error.strerror} ({error.filename})" if error.filename else str(error.strerror)))
+        reason = str(error.strerror)
+        if error.filename:
+            reason += f" ({error.filename})"
+        os.write(errors, os.fsencode(reason))
         status = 1
     os._exit(status)
 

@@ -30,14 +30,19 @@ def describe(error: BaseException) -> dict[str, Any]:
         r"No module named '([\w.]+)'|cannot import name .* from '([\w.]+)'|module '([\w.]+)' has no", first
     )
     module = next(filter(None, wanted.groups())) if wanted else ""
-    file, line = (frames[-1].filename, frames[-1].lineno) if frames else ("", 0)
+    message = first if wanted or first == said else f"{said} (from {first})"
+    file = frames[-1].filename if frames else ""
+    where = ""
+    if file:
+        short_path = re.sub(r".*-packages/", "", os.path.relpath(file))
+        where = f"{short_path}:{frames[-1].lineno}"
     return {
-        "error": first if wanted or first == said else f"{said} (from {first})",
+        "error": message,
         "module": module,
         "provider": _distribution(_file_of(module)),
         "in_project": _is_in_project(module),
         "importer": _distribution(file),
-        "where": f"{re.sub(r'.*-packages/', '', os.path.relpath(file))}:{line}" if file else "",
+        "where": where,
         "lines": lines,
     }
 
@@ -56,7 +61,9 @@ def _line(error: BaseException) -> str:
     """It may go into envbuild.toml, so it does not say where this machine keeps its packages."""
     line = f"{type(error).__name__}: {error}"
     if "Traceback (most recent call last)" in line:  # a worker's error, passed on as text
-        line = [line, *re.findall(r"(?m)^[\w.]+(?:Error|Exception): .*", line)][-1]
+        errors = re.findall(r"(?m)^[\w.]+(?:Error|Exception): .*", line)
+        if errors:
+            line = errors[-1]
     return re.sub(r"(?<![^\s('\"])/\S*-packages/", "", " ".join(line.split()))[:420]
 
 
@@ -64,8 +71,9 @@ def _is_in_project(module: str) -> bool:
     """Whether it would be part of one of the project's own packages."""
     top, dot, _ = module.partition(".")
     spec = importlib.machinery.PathFinder.find_spec(top) if dot else None
-    file = (spec and spec.origin) or ""
-    return file.startswith(os.getcwd() + os.sep) and "-packages/" not in file
+    if not spec or not spec.origin:
+        return False
+    return spec.origin.startswith(os.getcwd() + os.sep) and "-packages/" not in spec.origin
 
 
 def _file_of(module: str) -> str:
@@ -77,7 +85,9 @@ def _file_of(module: str) -> str:
 
 def _distribution(file: str) -> str:
     site, marker, inside = file.rpartition("-packages/")
-    for record in glob.glob(f"{glob.escape(site)}-packages/*.dist-info/RECORD") if marker else ():
+    if not marker:
+        return ""
+    for record in glob.glob(f"{glob.escape(site)}-packages/*.dist-info/RECORD"):
         with open(record, encoding="utf-8") as listing:
             if any(line.startswith(f"{inside},") for line in listing):
                 return re.sub(r"[_.]+", "-", os.path.basename(os.path.dirname(record)).partition("-")[0]).lower()

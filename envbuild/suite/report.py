@@ -82,11 +82,12 @@ class Report(NamedTuple):
         )
 
     def as_json(self) -> dict[str, object]:
+        driver = self.driver._asdict() if self.driver else None
         data = core.as_json(
             self.findings,
             device=self.device,
             gpu_validated=self.gpu_validated,
-            driver=self.driver._asdict() if self.driver else None,
+            driver=driver,
             gpus=[gpu._asdict() for gpu in self.gpus],
             frameworks=dict(self.frameworks),
             built_with=dict(self.built_with),

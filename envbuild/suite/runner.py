@@ -126,7 +126,8 @@ class Run:
             self.cudas[framework] = started.cuda
         for name, slow in started.kernels.items():
             if is_chosen(name, self.choices.only):
-                self._kernel(name, self.seconds * (SLOW if slow else 1), gpu)
+                seconds = self.seconds * SLOW if slow else self.seconds
+                self._kernel(name, seconds, gpu)
 
     def _start(self, gpu: FoundGpu | None) -> Answer:
         index, lacks = None, {}
@@ -200,7 +201,8 @@ class Run:
                 return Answer(SKIP, complaint(tried))
             if finding.cause == FAILED:
                 known = explain(TRAINING, Answer(FAIL, complaint(tried), FAILED), self.expected, None)
-                finding = finding if known.cause == FAILED else finding._replace(cause=known.cause, fix=known.fix)
+                if known.cause != FAILED:
+                    finding = finding._replace(cause=known.cause, fix=known.fix)
             return Answer(FAIL, complaint(tried) or finding.message, finding=finding, log=tried.log)
 
         self._stop()
@@ -212,7 +214,8 @@ class Run:
         seconds = round(time.monotonic() - began, 3)
         if len(self.expected.frameworks) > 1 and layer in ("framework", "kernel"):
             name = f"{self._framework}:{name}"
-        step = Step(name, layer, gpu.index if gpu else None, answer.status, seconds, answer.error, answer.detail)
+        gpu_index = gpu.index if gpu else None
+        step = Step(name, layer, gpu_index, answer.status, seconds, answer.error, answer.detail)
         if answer.status == FAIL:
             self._stop()  # a CUDA error can poison the context for every later kernel
             if answer.finding:

@@ -164,11 +164,12 @@ class View:
         """A folder of programs or libraries. Programs need the rest of their installation."""
         real = self._follow(path)
         prefix = os.path.dirname(real)
-        if os.path.basename(real) == "bin" and os.path.isdir(f"{prefix}/lib"):
-            shared = not self._may_show(prefix)  # as ~/.local is, with much else
-            folders = [f"{prefix}/{name}" for name in ("bin", "lib", "include")] if shared else [prefix]
-        else:
+        if os.path.basename(real) != "bin" or not os.path.isdir(f"{prefix}/lib"):
             folders = [real]
+        elif self._may_show(prefix):
+            folders = [prefix]
+        else:  # the prefix is shared, as ~/.local is, with much else
+            folders = [f"{prefix}/{name}" for name in ("bin", "lib", "include")]
         for folder in folders:
             if folder not in self._mounts and self._may_show(folder) and not self._in_project(folder):
                 self.show(folder, READ_ONLY)
@@ -243,13 +244,15 @@ class View:
         self._follow(link)
         if target not in self._mounts and not self._in_project(target):
             self._links_left -= 1
-            self.show(target, LAYERED if os.path.isdir(target) else READ_ONLY)
+            kind = LAYERED if os.path.isdir(target) else READ_ONLY
+            self.show(target, kind)
         return [target] if os.path.isdir(target) else []
 
     def _hide(self, path: str) -> None:
         real = os.path.realpath(path)
         if os.path.exists(real) and real != "/" and real not in self._mounts:
-            self._mounts[real] = NamespaceMount(real, EMPTY if os.path.isdir(real) else UNREADABLE)
+            kind = EMPTY if os.path.isdir(real) else UNREADABLE
+            self._mounts[real] = NamespaceMount(real, kind)
 
     def _hide_git_logins(self, git: str) -> None:
         """git stops at a configuration that it cannot open, and works with an empty one."""

@@ -21,7 +21,8 @@ from .report import FAIL, SKIP
 
 def kernels_of(framework: str) -> Any:
     """A module with KERNELS, start, values, on_gpu and declared_targets. It may have built_with."""
-    return importlib.import_module(framework if "." in framework else f"{__package__}.kernels.{framework}")
+    module = framework if "." in framework else f"{__package__}.kernels.{framework}"
+    return importlib.import_module(module)
 
 
 class Worker:
@@ -65,7 +66,8 @@ class Worker:
             return Answer(FAIL, str(wrong), wrong.cause)
         except Exception as error:
             traceback.print_exc()
-            first_line = next(iter(str(error).strip().splitlines()), "")
+            lines = str(error).strip().splitlines()
+            first_line = lines[0] if lines else ""
             return Answer(FAIL, f"{type(error).__name__}: {first_line[:400]}")
 
 

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from envbuild.core.secrets import redact
 from envbuild.resolve.hooks import ConfinedBuild
-from envbuild.resolve.uv import NoSolution
+from envbuild.resolve.uv_errors import NoSolution
 from envbuild.virtualenv.install import Venv
 from envbuild.world.files import writing
 

@@ -19,7 +19,8 @@ from envbuild.render.files import render
 from envbuild.render.recipe import recipe_of
 from envbuild.render.smoke_config import trial_rules
 from envbuild.render.templates import load_templates
-from envbuild.resolve.uv import NoSolution, Uv
+from envbuild.resolve.uv import Uv
+from envbuild.resolve.uv_errors import NoSolution
 from envbuild.suite.confinement import WITHOUT_GPU, why_unavailable
 from envbuild.suite.entries import SECONDS, Attempt, try_entry
 from envbuild.suite.trial.records import Trial

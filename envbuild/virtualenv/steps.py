@@ -15,7 +15,7 @@ from envbuild.folder.pins import Move, parse_pins
 from envbuild.folder.recipe import OwnPackage, Recipe
 from envbuild.projects.tree import read_tree
 from envbuild.render.templates import Templates
-from envbuild.resolve.uv import NoSolution
+from envbuild.resolve.uv_errors import NoSolution
 from envbuild.virtualenv.activation import copy_scripts, take_project_off_the_path
 from envbuild.virtualenv.install import Venv
 from envbuild.virtualenv.interpreter import find_python

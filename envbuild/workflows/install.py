@@ -17,7 +17,8 @@ from envbuild.image.scripts.jobs import fitting
 from envbuild.machine import nvidia_smi
 from envbuild.matrix.catalogue import Matrix
 from envbuild.render.templates import load_templates
-from envbuild.resolve.uv import NoSolution, Uv
+from envbuild.resolve.uv import Uv
+from envbuild.resolve.uv_errors import NoSolution
 from envbuild.virtualenv import host
 from envbuild.virtualenv.activation import write_activation
 from envbuild.virtualenv.bundle import open_bundle
