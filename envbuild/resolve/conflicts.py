@@ -32,10 +32,13 @@ class Refused(Failed):
 class NoRelease(Unknown):
     """The project asks for a release that is older than the matrix, or that is not a final one."""
 
-    def __init__(self, spec: FrameworkSpec, release: str, matrix: Matrix) -> None:
+    def __init__(self, spec: FrameworkSpec, release: str, origins: list[str], matrix: Matrix) -> None:
         self.framework, self.release = spec.framework.name, release
         known = spec.framework.releases
-        message = f"The matrix has no {spec.label}. Its releases of {self.framework} are {known[-1]} to {known[0]}."
+        message = f"The matrix has no {spec.label}"
+        if origins:
+            message += f", which is asked for in {' and '.join(origins)}"
+        message += f". Its releases of {self.framework} are {known[-1]} to {known[0]}."
         fix = ""
         if nearest := nearest_running(spec._replace(versions="", cuda="", python=""), release, matrix):
             fix = f"The nearest release that runs is {self.framework}=={nearest.build.version}. Ask for that"
@@ -43,7 +46,7 @@ class NoRelease(Unknown):
         super().__init__("unknown-release", message, fix)
 
 
-def require_in_matrix(spec: FrameworkSpec, matrix: Matrix) -> None:
+def require_in_matrix(spec: FrameworkSpec, dependencies: Dependencies, matrix: Matrix) -> None:
     """A release that is newer than the matrix is left to the search, which advises measuring it."""
     if any(within(release, spec.versions) for release in spec.framework.rows):
         return
@@ -51,7 +54,8 @@ def require_in_matrix(spec: FrameworkSpec, matrix: Matrix) -> None:
         version(clause.version.removesuffix(".*")) for clause in specifier(spec.versions) if clause.operator != "==="
     ]
     if named and max(named) < version(spec.framework.releases[0]):
-        raise NoRelease(spec, str(min(named)), matrix)
+        origins = [line.origin for line in dependencies.on(spec.framework.name) if line.requirement.specifier]
+        raise NoRelease(spec, str(min(named)), list(dict.fromkeys(origins)), matrix)
 
 
 class _Holder(NamedTuple):
@@ -69,7 +73,7 @@ def explain_refusal(
     name, matrix = specs[0].framework.name, resolver.matrix
     ceiling = found.release(name)
     pinned = specs[0]._replace(versions=f"=={ceiling}")
-    require_in_matrix(pinned, matrix)
+    require_in_matrix(pinned, dependencies, matrix)
     if first_running(pinned, matching_releases(pinned), matrix):
         return Refused([_explain_no_common_stack(specs)], (), name, ceiling)
     (reason, *others), _ = why_none_runs(pinned, matrix)

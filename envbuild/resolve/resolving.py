@@ -108,7 +108,7 @@ class _RoleSearch:
         dependencies = move_assistants_to_cpu(roles, self.dependencies, seen, request, hardware, resolver)
         specs = inputs.framework_specs(request, hardware, dependencies, resolver.matrix, roles.on_gpu)
         for spec in specs:
-            require_in_matrix(spec, resolver.matrix)
+            require_in_matrix(spec, dependencies, resolver.matrix)
         pythons = list_permitted_pythons(request, dependencies, resolver.matrix)
         project = inputs.project_input(request, hardware, dependencies, preferred, self.kept, resolver)
         project = apply_overrides(project, dependencies, specs, pythons, hardware, resolver)

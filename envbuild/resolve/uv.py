@@ -31,6 +31,8 @@ _KEPT = re.compile(
     r"(?!UV_).*|UV_(HTTP_\w+|INDEX_\w+_(USERNAME|PASSWORD)|CACHE_DIR|NO_CACHE|CONCURRENT_\w+|INSECURE_HOST"
     r"|KEYRING_PROVIDER|CREDENTIALS_DIR|OFFLINE|GIT_LFS|LOCK_TIMEOUT)"
 )
+# The public index says this of its files. If a proxy drops it, uv builds each source archive again in every run.
+_NEVER_CHANGES = "max-age=365000000, immutable"
 _MACOS = "14.0"  # the oldest that the CPU lock is for
 
 
@@ -195,6 +197,8 @@ class Uv:
                 index["exclude-newer"] = False
         if last:
             indexes += [{"url": self.default_index()}, *last]
+        elif question.as_of and not self.settings.default_index:  # such a project has old source archives
+            indexes.append({"url": self.public_index, "default": True, "cache-control": {"files": _NEVER_CHANGES}})
         if sources := question.sources():
             indexes = [*self._bound.indexes(sources.values()), *indexes]
         return tomli_w.dumps({"index": indexes, "dependency-metadata": question.metadata})

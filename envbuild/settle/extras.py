@@ -11,7 +11,7 @@ from envbuild.projects.project import Dependency, Project, beside
 from envbuild.stack.request import Request
 
 _FOR_THE_GPU = r"(.*[-_])?(gpu|cuda\d*|cu\d+)([-_].*)?"
-_FOR_ELSEWHERE = r"cpu|tpu|rocm|xpu|npu|mac|metal|dev|test|doc|lint"
+_FOR_ELSEWHERE = r"cpu|tpu|rocm|xpu|npu|intel|amd|mac|metal|dev|test|doc|lint"
 
 
 class Extras:

@@ -116,3 +116,12 @@ def test_an_optional_package_that_breaks_an_import_is_left_out(index):
     made = mend("import models", "models\nspeedup==1.0")
     assert made["causes"] == ["pin-moved"]
     assert config()["without"] == ["speedup"]
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="the nearest torch that runs has no wheel for this Python")
+def test_code_that_needs_an_earlier_framework_than_runs_is_given_up_after_one_try(index):
+    index.add("simple", module("client", "0.1", ""), on="2023-01-01")
+    index.add("simple", module("client", "0.2", ""), on="2026-02-01")
+    made = mend("import client\nfrom torch import long_gone", "torch==1.12.1\nclient")
+    assert "import-failed" in made["causes"]
+    assert made["stderr"].count("Trying the imports") == 1, made["stderr"]

@@ -270,3 +270,16 @@ class TestOnTheRealIndex:
         commit("2020-06-01", {"train.py": code, "requirements.txt": "tensorflow==1.15.2\n"})
         assert make()["plan"]["framework"] == "torch"
         assert pins()["tensorflow"] == "1.15.2"
+
+
+def test_a_release_from_before_the_matrix_is_traced_to_its_line():
+    commit("2019-06-01", {"requirements.txt": "tqdm\ntorch==1.1.0\n"})
+    assert "torch==1.1.0, which is asked for in requirements.txt:2." in make("-r", "requirements.txt")["text"]
+
+
+def test_an_extra_for_another_makers_gpu_is_not_taken_for_its_framework():
+    manifest = '[project]\nname = "mine"\nversion = "1"\n[project.optional-dependencies]\n'
+    manifest += 'intel-gpu = ["torch", "gone"]\ntraining = ["torch", "tqdm"]\n'
+    commit("2024-01-10", {"train.py": TRAINS.format(""), "pyproject.toml": manifest})
+    inferred = make("--dry-run")["plan"]["inferred"]
+    assert [decision["value"] for decision in inferred if decision["key"] == "extra"] == ["training"]
