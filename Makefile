@@ -1,11 +1,12 @@
 PYTHON ?= python3
 PYTHONS ?= 3.10 3.11 3.12 3.13 3.14 3.15
 JOBS ?= 3
+GPU_PYTHON ?= python
 BIN := .venv/bin
 # Starts a private Docker engine, a registry and a stand-in base, unless the variables for them are set.
 ENGINES = if [ -z "$$ENVBUILD_TEST_BASE" ]; then started=$$(tools/engines.sh start) || exit; eval "$$started"; fi;
 
-.PHONY: test lint test-pythons test-slow test-full test-clusters bench sweep sweep-wheels check-names refresh fuzz clean
+.PHONY: test lint test-pythons test-slow test-full test-gpu test-clusters bench sweep sweep-wheels check-names refresh fuzz clean
 
 test: .venv/installed
 	env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder $(ARGS)
@@ -28,6 +29,9 @@ test-slow: .venv/installed
 
 test-full: .venv/installed
 	$(ENGINES) $(BIN)/pytest -m full $(ARGS)
+
+test-gpu:
+	$(GPU_PYTHON) -m pytest -m gpu tests/gpu $(ARGS)
 
 test-clusters: .venv/installed
 	$(ENGINES) tools/clusters.sh $(BIN)/pytest -m cluster $(ARGS)

@@ -16,9 +16,15 @@ NEEDS = {"engine": "ENVBUILD_TEST_BASE", "framework": "ENVBUILD_TEST_PYTHON", "c
 
 
 def pytest_collection_modifyitems(items):
-    """The files that build images go first, so that no worker is left alone with one at the end."""
-    slow = {item.path for item in items if item.get_closest_marker("engine") or item.get_closest_marker("framework")}
-    items.sort(key=lambda item: item.path not in slow)
+    """Slow files go first, so that no worker is left alone with one at the end.
+
+    Only one of them builds images at the start, since the others would wait for its layers.
+    """
+    building = [item.path for item in items if item.get_closest_marker("engine")]
+    training = [item.path for item in items if item.get_closest_marker("framework")]
+    order = list(dict.fromkeys([*building[:1], *training, *building]))
+    places = {path: place for place, path in enumerate(order)}
+    items.sort(key=lambda item: places.get(item.path, len(order)))
 
 
 def pytest_runtest_setup(item):

@@ -8,7 +8,7 @@ import pytest
 
 from envbuild.suite.trial.verdict import judge
 from tests.support.confinement import needs_confinement
-from tests.support.trials import cause, require_steps, trial, with_bytecode
+from tests.support.trials import STEPS, cause, require_steps, trial, with_bytecode
 
 pytestmark = [pytest.mark.framework, needs_confinement]
 
@@ -79,6 +79,26 @@ def test_the_device_and_the_memory_are_those_that_torch_reports(offloaded, devic
     tried = trial("python", "-c", ON_A_STAND_IN.format(offloaded=offloaded))
     assert cause(tried, has_gpu=True) is None, tried.log
     assert (tried.training.device, tried.training.peak_memory) == (device, 1 << 30)
+
+
+# Nothing is recorded, so the step runs once on the CPU. Reading a value meanwhile raises, as in a real capture.
+IN_A_GRAPH = f"""{STEPS}
+native, item = torch._C._CUDAGraph, torch.Tensor.item
+native.replay = lambda *_: None
+torch.cuda.CUDAGraph._tracker = None
+native.capture_begin = lambda *_, **__: setattr(torch.Tensor, "item", None)
+native.capture_end = lambda *_: setattr(torch.Tensor, "item", item)
+graph = native.__new__(torch.cuda.CUDAGraph)
+graph.capture_begin()
+step()
+graph.capture_end()
+graph.replay()
+graph.replay()
+"""
+
+
+def test_a_step_in_a_cuda_graph_counts_each_time_that_it_is_replayed():
+    require_steps(trial("python", "-c", IN_A_GRAPH), steps=2)
 
 
 def test_a_sitecustomize_of_the_persons_own_still_runs():

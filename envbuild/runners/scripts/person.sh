@@ -6,22 +6,35 @@
 rootless=$1 folder=$2
 shift 2
 
-quoted() {
-    printf "'%s' " "$(printf '%s' "$1" | sed "s/'/'\\\\''/g")"
+# replaced TEXT OLD NEW
+replaced() {
+    rest=$1
+    while [ "${rest#*"$2"}" != "$rest" ]; do
+        printf '%s%s' "${rest%%"$2"*}" "$3"
+        rest=${rest#*"$2"}
+    done
+    printf '%s' "$rest"
 }
 
-# mount_file NAME TEXT. A running container may hold the file, so it is replaced and never emptied.
+quoted() {
+    printf "'%s' " "$(replaced "$1" "'" "'\\''")"
+}
+
+# mount_file NAME TEXT. A running container may hold the file, so it is replaced whole, and only if it differs.
 mount_file() {
+    new=$folder/$1.$$
     if [ "$(cat "$folder/$1" 2>/dev/null)" != "$2" ]; then
-        { mkdir -p "$folder" && printf '%s\n' "$2" >"$folder/$1.$$" && mv -f "$folder/$1.$$" "$folder/$1"; } 2>/dev/null || return 0
+        { mkdir -p "$folder" && printf '%s\n' "$2" >"$new" && mv -f "$new" "$folder/$1"; } 2>/dev/null || return 0
     fi
     printf '%s ' --mount
-    quoted "type=bind,\"source=$(printf '%s' "$folder" | sed 's/"/""/g')/$1\",destination=/etc/$1,ro"
+    quoted "type=bind,\"source=$(replaced "$folder" '"' '""')/$1\",destination=/etc/$1,ro"
 }
 
 # Some systems open the devices to one group only, such as video. A rootless engine maps no other group of the host.
 owners=
-[ $# = 0 ] || owners=$(ls -lnLd "$@" 2>/dev/null | awk '$1 !~ /^d/ && $1 !~ /^.......rw/ { print $4 }' | sort -u)
+[ $# = 0 ] || owners=$(ls -lnLd "$@" 2>/dev/null | while read -r mode _ _ group _; do
+    case $mode in d* | ???????rw*) ;; *) echo "$group" ;; esac
+done | sort -u)
 if [ -z "$rootless" ]; then
     for group in $owners; do printf '%s ' --group-add "$group"; done
 elif [ "$rootless" = podman ] && [ -n "$owners" ]; then
