@@ -12,6 +12,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
+from envbuild.world.files import read_text
 from tools.scaling import BASE
 from tools.timing import Cost, in_turn, once, ratio, report
 
@@ -95,13 +96,17 @@ def in_an_image(envbuild: Path, scratch: Path) -> Iterator[bool]:
 
 
 def slowest(envbuild: Path, repositories: Path) -> Iterator[bool]:
-    """`repositories` holds a checkout of each. Those that no stack fits on an A100 are made for a T4."""
+    """`repositories` holds a checkout of each, and NAME.options for one that takes more options, such as --extra.
+
+    Those that no stack fits on an A100 are made for a T4.
+    """
     seconds = {}
-    for checkout in sorted(repositories.iterdir()):
+    for checkout in sorted(filter(Path.is_dir, repositories.iterdir())):
+        options = (read_text(repositories / f"{checkout.name}.options") or "").split()
         for gpu in ("a100", "t4"):
             command = [envbuild, "make", "--gpu", gpu, "--pypi-only", "--base-image", BASE, "--dry-run", "--force"]
             try:
-                seconds[checkout.name] = once(command, cwd=checkout).seconds  # type: ignore[arg-type]
+                seconds[checkout.name] = once([*command, *options], cwd=checkout).seconds  # type: ignore[list-item]
             except SystemExit:
                 continue
             break

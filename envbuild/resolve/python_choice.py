@@ -107,6 +107,15 @@ def is_about_python(error: NoSolution) -> bool:
     return bool(error.unbuildable or re.search(r"Python|python_(full_)?version|wheels", error.explanation))
 
 
+def would_recur(error: NoSolution, failed_on: str, python: str) -> bool:
+    """Whether a conflict depends on the Python through markers at most, and this one meets the same of those."""
+    if error.unbuildable or re.search(r"Python|wheels", error.explanation):
+        return False
+    markers = set(re.findall(r"python_(?:full_)?version ([<>=!]+ )'([\d.*]+)'", error.explanation))
+    ranges = [operator + number for operator, number in markers]
+    return all(admits_python(versions, python) == admits_python(versions, failed_on) for versions in ranges)
+
+
 def _try(project: ResolveInput, ranges: dict[str, str], offers: Offers, resolver: Resolver) -> PythonChoice:
     pins = resolver.resolve(project)
     newest = {name: offers.newest(name, versions, project.python) for name, versions in ranges.items()}

@@ -13,7 +13,7 @@ from envbuild.core.errors import EnvbuildError
 from envbuild.core.findings import WARN, Finding
 from envbuild.core.versions import within
 from envbuild.folder.pins import Pins, needed_by
-from envbuild.resolve.python_choice import is_about_python, list_permitted_pythons
+from envbuild.resolve.python_choice import is_about_python, list_permitted_pythons, would_recur
 from envbuild.resolve.resolve_input import ResolveInput
 from envbuild.resolve.uv_errors import NoSolution
 from envbuild.settle.loop import Adviser, Change
@@ -107,19 +107,20 @@ def is_between_pins(error: NoSolution) -> bool:
 
 def resolve_undated(question: ResolveInput, request: Request, planner: Planner) -> tuple[ResolveInput, Pins]:
     """Also gives the question, with a Python on which that works. Raises `NoSolution` if the date is not the fault."""
-    errors = []
-    for python in dict.fromkeys(
-        [question.python, *list_permitted_pythons(request, planner.read(request)[1], planner.matrix)]
-    ):
+    errors: dict[str, NoSolution] = {}
+    permitted = list_permitted_pythons(request, planner.read(request)[1], planner.matrix)
+    for python in dict.fromkeys([question.python, *permitted]):
+        if any(would_recur(error, failed_on, python) for failed_on, error in errors.items()):
+            continue
         try:
             pins = planner.resolver.resolve(question._replace(python=python, as_of=""))
         except NoSolution as error:
-            errors.append(error)
+            errors[python] = error
             if error.unbuildable or not is_about_python(error):
                 break
             continue
         return question._replace(python=python), pins
-    raise errors[0]
+    raise errors[question.python]
 
 
 def shifted(day: str, days: int) -> str:
