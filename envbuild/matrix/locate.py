@@ -3,8 +3,6 @@
 import os
 from pathlib import Path
 
-from platformdirs.unix import Unix
-
 from envbuild.core.errors import BadInput
 from envbuild.matrix.catalogue import Matrix
 
@@ -17,8 +15,8 @@ def shipped(folder: str) -> Path:
 
 
 def user_matrix() -> Path:
-    """In the same place on every system."""
-    return Unix("envbuild").user_data_path / "matrices"
+    """In the same place on every system. Importing platformdirs would take a tenth of `check`'s time."""
+    return Path(os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share"), "envbuild/matrices")
 
 
 def load_matrix() -> Matrix:
